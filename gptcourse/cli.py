@@ -1,0 +1,43 @@
+"""The `gptcourse` command. Each subcommand is a module in `gptcourse.commands`."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gptcourse.errors import CourseError
+
+COMMANDS = {
+    "init": "lay the course out in a folder",
+    "progress": "show which exercises are done, and what comes next",
+    "train": "train a model on a text",
+    "sample": "write text with a trained model",
+    "export": "write your code out as a standalone repository",
+    "worked": "write the notebooks with their answers filled in",
+    "refresh": "update the exercise cells after a change to solutions/",
+    "class": "write an nbgrader course",
+    "report": "summarise a graded class",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="gptcourse", description="Build your own GPT.")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:  # importing only this one keeps the others' libraries unloaded
+            command = import_module(f"gptcourse.commands.{name.replace('class', 'classroom')}")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # samples and ticks are rarely ASCII
+    try:
+        command.run(arguments)
+    except (CourseError, OSError) as error:
+        print(f"gptcourse {arguments.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,33 @@
+"""Where the course keeps things, and the environment variables that change its behaviour."""
+
+import os
+from pathlib import Path
+
+
+def course_folder() -> Path:
+    """The laid-out course around the working directory, else the checkout, else right here."""
+    here = Path.cwd()
+    checkout = Path(__file__).resolve().parents[1]
+    for folder in (here, *here.parents, checkout):
+        if (folder / "notebooks" / "01_tokenizer.ipynb").is_file():
+            return folder
+    return here
+
+
+def work_folder() -> Path:
+    """Where saved code and runs go. It may not exist yet."""
+    return Path(os.environ.get("GPTCOURSE_WORK") or course_folder() / "my_work")
+
+
+def grading() -> bool:
+    return "NBGRADER_EXECUTION" in os.environ
+
+
+def strict() -> bool:
+    """Whether an untouched exercise is a failure."""
+    return os.environ.get("GPTCOURSE_STRICT") == "1" or grading()
+
+
+def quick() -> bool:
+    """Whether the notebooks cut their training short, as they do under test."""
+    return os.environ.get("GPTCOURSE_QUICK") == "1"
