@@ -1,0 +1,54 @@
+"""Putting pictures, widgets and text under a notebook cell."""
+
+import html
+from collections.abc import Callable
+
+import ipywidgets as widgets
+from IPython.display import HTML, display
+from matplotlib.figure import Figure
+
+from gptcourse.errors import CourseError
+from gptcourse.views.style import to_html, to_svg
+
+
+def show(figure: Figure) -> None:
+    display({"image/svg+xml": to_svg(figure), "text/plain": figure.get_suptitle()}, raw=True)
+
+
+def verbatim(text: str) -> str:
+    """HTML in which the text stays text: MathJax leaves a <pre> alone."""
+    style = "white-space:pre-wrap;overflow-wrap:anywhere;line-height:1.35;margin:4px 0"
+    return f'<pre style="{style}">\n{html.escape(text)}</pre>'
+
+
+def side_by_side(texts: dict[str, str]) -> None:
+    """Shows each text in a column under its title."""
+    columns = "".join(
+        '<div style="flex:1;min-width:0;border-left:2px solid #999;padding-left:10px">'
+        f"<b>{html.escape(title)}</b>{verbatim(text)}</div>"
+        for title, text in texts.items()
+    )
+    display(HTML(f'<div style="display:flex;gap:16px;width:100%">{columns}</div>'))
+
+
+def explore(draw: Callable[..., Figure | str], **controls: widgets.ValueWidget) -> None:
+    """Shows `draw(**values)`, a figure or HTML, and redraws it when a control changes."""
+
+    def render() -> str:
+        try:
+            drawn = draw(**{name: control.value for name, control in controls.items()})
+        except CourseError as error:
+            return verbatim(str(error))
+        return to_html(drawn) if isinstance(drawn, Figure) else drawn
+
+    # Replacing an HTML widget's value doesn't flicker, as clearing an Output widget does.
+    picture = widgets.HTML(render())
+    for name, control in controls.items():
+        control.description = name
+        control.style.description_width = "90px"
+        control.layout.width = "440px"
+        control.continuous_update = False
+        control.observe(lambda _: setattr(picture, "value", render()), "value")
+    box = widgets.VBox([*controls.values(), picture])
+    # The HTML copy is what a page with no kernel shows.
+    display({**box._repr_mimebundle_(), "text/html": picture.value}, raw=True)

@@ -1,0 +1,46 @@
+"""The next-character distribution, beside the controls that reshape it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+import torch
+from matplotlib.figure import Figure
+
+from gptcourse.views.characters import as_typed, encode_typed, text_box
+from gptcourse.views.charts import draw_bars
+from gptcourse.views.output import explore
+from gptcourse.views.style import ORANGE, styled, visible
+from solutions.tokenizer import CharTokenizer
+
+DRAWS = 1000
+
+
+def explore_sampling(
+    model: Any, tokenizer: CharTokenizer, sample_next: Callable[..., torch.Tensor], prompt: str
+) -> None:
+    """What `sample_next` really draws, against what the model predicted."""
+
+    @styled
+    def draw(prompt: str, temperature: float, top_k: int | str) -> Figure:
+        ids = encode_typed(tokenizer, as_typed(prompt))[-model.block_size :]
+        with torch.no_grad():
+            logits = model(torch.tensor([ids]))[0][:, -1]  # (1, vocab_size)
+        draws = sample_next(logits.repeat(DRAWS, 1), temperature, None if top_k == "off" else top_k)
+        shares = draws.flatten().bincount(minlength=tokenizer.vocab_size) / DRAWS
+        probs, likeliest = logits[0].softmax(dim=-1).topk(min(20, tokenizer.vocab_size))
+        figure = Figure(figsize=(8, 3))
+        ending = visible(tokenizer.decode(ids[-20:]))
+        figure.suptitle(f"After {ending}: {DRAWS:,} draws, {shares.count_nonzero()} different")
+        axes = figure.add_subplot(ylabel="share of draws", ylim=(0, 1.03))
+        draw_bars(axes, tokenizer.decode(likeliest.tolist()), shares[likeliest].tolist())
+        axes.plot(probs.tolist(), "o", color=ORANGE, ms=5)
+        axes.legend([axes.lines[0], axes.patches[0]], ["the model's probability", "what was drawn"])
+        return figure
+
+    explore(
+        draw,
+        prompt=text_box(prompt),
+        temperature=widgets.FloatSlider(1.0, min=0.0, max=3.0, step=0.1),
+        top_k=widgets.SelectionSlider(options=[1, 2, 3, 5, 10, 20, "off"], value="off"),
+    )
