@@ -1,0 +1,20 @@
+"""Finding, reading and describing a corpus."""
+
+from gptcourse.text.choice import load_corpus, load_text, use_text
+from gptcourse.text.default import embedded_text
+from gptcourse.text.measures import copied_share, real_word_share, text_hash, token_ids
+from gptcourse.text.reading import Corpus
+from gptcourse.text.report import describe_text
+
+__all__ = [
+    "Corpus",
+    "copied_share",
+    "describe_text",
+    "embedded_text",
+    "load_corpus",
+    "load_text",
+    "real_word_share",
+    "text_hash",
+    "token_ids",
+    "use_text",
+]
