@@ -1,0 +1,1 @@
+"""Other forms of the lessons: a fresh copy, worked notebooks, an nbgrader course, its report."""

@@ -1,0 +1,81 @@
+"""Finding, reading and writing the lessons' notebooks."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+from gptcourse.catalog import Exercise, exercises
+from gptcourse.errors import CourseError
+from gptcourse.files import write_atomically
+from gptcourse.settings import course_folder
+
+# Leaves out what Jupyter names for a learner: Untitled.ipynb, 01_tokenizer-Copy1.ipynb.
+LESSON = re.compile(r"(\d\d_|extras/)[a-z0-9_]+\.ipynb")
+
+
+def shipped_course() -> Path:
+    """The copy inside an installed wheel, or the checkout that this code runs from."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "course" if (package / "course").is_dir() else package.parent
+
+
+def current_course() -> Path:
+    """The course around the working directory, with its edits, or else the shipped one."""
+    return course_folder() if lesson_names(course_folder()) else shipped_course()
+
+
+def lesson_names(course: Path) -> list[str]:
+    """Paths below `notebooks/`, in the order in which they are taught."""
+    folder = course / "notebooks"
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*.ipynb"))
+    return sorted(filter(LESSON.fullmatch, names))
+
+
+def read(path: Path) -> NotebookNode:
+    try:
+        return nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise CourseError(f"{path} is not a notebook that Jupyter can open.") from error
+
+
+def as_text(notebook: NotebookNode) -> str:
+    return nbformat.writes(notebook) + "\n"
+
+
+def tags(cell: NotebookNode) -> list[str]:
+    return cell.metadata.get("tags", [])
+
+
+def exercise_cells(notebook: NotebookNode) -> Iterator[tuple[NotebookNode, Exercise]]:
+    for cell in notebook.cells:
+        if name := cell.metadata.get("exercise"):
+            if name not in exercises():
+                raise CourseError(f"A cell names the exercise {name!r}, but solutions/ has none.")
+            yield cell, exercises()[name]
+
+
+def lessons(course: Path, fill: Callable[[Exercise], str]) -> dict[str, NotebookNode]:
+    """The notebooks by name, with no outputs, and `fill(exercise)` in each exercise cell."""
+    notebooks = {name: read(course / "notebooks" / name) for name in lesson_names(course)}
+    for notebook in notebooks.values():
+        notebook.metadata.pop("widgets", None)
+        for cell in notebook.cells:
+            if cell.cell_type == "code":
+                cell.update(outputs=[], execution_count=None)
+        for cell, exercise in exercise_cells(notebook):
+            cell.source = fill(exercise)
+    return notebooks
+
+
+def write_missing(folder: Path, files: Mapping[str, str | bytes]) -> str:
+    """Writes the files that `folder` lacks, and returns a line that says what happened."""
+    missing = [name for name in files if not (folder / name).exists()]
+    for name in missing:
+        write_atomically(folder / name, files[name])
+    kept = len(files) - len(missing)
+    return f"Wrote {len(missing)} of {len(files)} files to {folder}." + (
+        f" Left {kept} alone: nothing that exists is overwritten." if kept else ""
+    )
