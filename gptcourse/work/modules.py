@@ -1,0 +1,61 @@
+"""From source text to a module, and keeping the source that trained a run."""
+
+import hashlib
+import linecache
+import re
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from gptcourse.catalog import exercises
+from gptcourse.errors import CourseError
+from gptcourse.files import write_atomically
+from gptcourse.settings import grading, work_folder
+
+PREFIX = "my_code_"
+
+
+def reference(name: str) -> Any:
+    return getattr(import_module(exercises()[name].module), name)
+
+
+def hash_of(source: str) -> str:
+    return hashlib.sha256(source.encode("utf-8")).hexdigest()
+
+
+def run_source(source: str) -> ModuleType:
+    """A fresh module, which tracebacks, `inspect` and `pickle` can find."""
+    module = ModuleType(PREFIX + hash_of(source)[:12])
+    filename = f"{module.__name__}.py"
+    vars(module).update(__source__=source, __file__=filename)
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    sys.modules[module.__name__] = module
+    exec(compile(source, filename, "exec"), vars(module))
+    return module
+
+
+def keep_source(source: str) -> str:
+    """Keeps `source` in the work folder. Returns the hash that `load_source` takes."""
+    digest = hash_of(source)
+    if not grading():
+        write_atomically(work_folder() / "sources" / f"{digest}.py", source)
+    return digest
+
+
+def load_source(digest: str) -> ModuleType:
+    """The module that `keep_source` kept, provided that not a character of it has changed."""
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise CourseError(f"{digest!r} is not the hash of a model's code.")
+    if grading() and (assembled := sys.modules.get(PREFIX + digest[:12])):
+        return assembled
+    path = work_folder() / "sources" / f"{digest}.py"
+    if grading() or not path.is_file():
+        raise CourseError(f"The code that trained this model is missing: it was kept in {path}.")
+    source = path.read_text(encoding="utf-8", errors="replace")
+    if hash_of(source) != digest:
+        raise CourseError(f"The code that trained this model has been changed since: {path}.")
+    try:
+        return run_source(source)
+    except Exception as error:
+        raise CourseError(f"The code in {path} no longer loads: {error!r}.") from None

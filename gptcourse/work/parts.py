@@ -1,0 +1,44 @@
+"""The learner's passing answers, each in a file of its own."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from gptcourse.catalog import exercises
+from gptcourse.files import write_atomically
+from gptcourse.settings import grading, work_folder
+from gptcourse.work.modules import run_source
+
+
+@dataclass
+class Saved:
+    parts: dict[str, str] = field(default_factory=dict)  # by exercise
+    broken: dict[str, str] = field(default_factory=dict)  # by exercise, why it no longer loads
+
+
+def part_file(name: str) -> Path:
+    # With its module, since `Head` and a later `head` would be one file on Windows and macOS.
+    module = exercises()[name].module.removeprefix("solutions.")
+    return work_folder() / "parts" / f"{module}.{name}.py"
+
+
+def save_part(name: str, part: str) -> None:
+    write_atomically(part_file(name), part)
+
+
+def saved_parts() -> Saved:
+    saved = Saved()
+    for name in () if grading() else exercises():
+        if (path := part_file(name)).exists():
+            try:
+                saved.parts[name] = loadable(name, path.read_text(encoding="utf-8-sig"))
+            except (Exception, SystemExit) as error:
+                saved.broken[name] = f"{type(error).__name__}: {' '.join(str(error).split())}"
+    return saved
+
+
+@lru_cache(maxsize=256)
+def loadable(name: str, part: str) -> str:
+    if not callable(vars(run_source(part)).get(name)):
+        raise NameError(f"its file does not define {name}")
+    return part

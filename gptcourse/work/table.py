@@ -1,0 +1,28 @@
+"""Which exercises are done, and what comes next."""
+
+from itertools import groupby
+
+from gptcourse.catalog import exercises
+from gptcourse.work.assembly import core_exercises
+from gptcourse.work.parts import saved_parts
+
+
+def progress() -> None:
+    """Prints each exercise as done or open, and what comes next."""
+    saved = saved_parts()
+    width = max(map(len, exercises()))
+    for module, members in groupby(exercises().values(), lambda exercise: exercise.module):
+        group = list(members)
+        title = f"{group[0].stage or 'Extra:'} {module.rpartition('.')[2]}"
+        for exercise in group:
+            state = "✓ done" if exercise.name in saved.parts else "· open"
+            if cause := saved.broken.get(exercise.name):
+                state += f": your saved answer no longer loads ({cause})"
+            print(f"{title:<16} {exercise.name:<{width}}  {state}")
+            title = ""
+    core = core_exercises()
+    if still_open := [name for name in core if name not in saved.parts]:
+        following = f"{still_open[0]}, in notebook {exercises()[still_open[0]].stage}"
+    else:
+        following = "make it your own repository, with `gptcourse export DIR`"
+    print(f"\n{len(core) - len(still_open)} of {len(core)} done. Next: {following}.")
