@@ -1,0 +1,164 @@
+"""The model behind `gptcourse train`: the classic GPT, with changes that make it learn faster."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from solutions.batching import next_token_loss
+from solutions.extras.batched import KVCache, attend, join_heads
+
+
+def norm(x: Tensor) -> Tensor:
+    """Layer norm with no gain or bias: the matrix that follows can learn any scale."""
+    return F.layer_norm(x, x.shape[-1:])
+
+
+def squared_relu(x: Tensor) -> Tensor:
+    positive = x.relu()
+    return positive * positive
+
+
+def rotary_angles(block_size: int, head_size: int) -> Tensor:
+    """(block_size, head_size): how far each position turns each channel.
+
+    Channels i and i + head_size / 2 are a pair. The first pair turns fastest.
+    """
+    speeds = 10_000 ** -(torch.arange(0, head_size, 2) / head_size)  # (head_size / 2,)
+    angles = torch.arange(block_size)[:, None] * speeds
+    return torch.cat([-angles, angles], dim=-1)
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turns each pair of channels, so that q . k depends on how far apart their positions are.
+
+    x: (..., head_size). cos and sin are those of `rotary_angles`, and broadcast against x.
+    """
+    partners = x.roll(x.shape[-1] // 2, dims=-1)
+    return torch.addcmul(x * cos, partners, sin)
+
+
+class TokenShift(nn.Module):
+    """Blends each channel with its value one position earlier, in a share that it learns."""
+
+    def __init__(self, n_embd: int) -> None:
+        super().__init__()
+        self.share = nn.Parameter(torch.linspace(0, 1, n_embd))
+
+    def forward(self, x: Tensor, before: Tensor | None = None) -> Tensor:
+        """x: (B, T, C). `before`, (B, 1, C), precedes x if x continues a text."""
+        if before is None:
+            before = torch.zeros_like(x[:, :1])
+        previous = torch.cat([before, x[:, :-1]], dim=1)
+        return torch.addcmul(x, previous - x, self.share)
+
+
+class ShiftCache(KVCache):
+    """Keys and values, and the last position that each of the layer's token shifts was given."""
+
+    def __init__(self, block_size: int) -> None:
+        super().__init__(block_size)
+        self.last: dict[TokenShift, Tensor] = {}
+
+
+def shifted(x: Tensor, shift: TokenShift, cache: ShiftCache | None) -> Tensor:
+    if cache is None:
+        return shift(x)
+    before, cache.last[shift] = cache.last.get(shift), x[:, -1:]
+    return shift(x, before)
+
+
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    """A layer that starts out adding nothing, so that even a deep model starts out simple."""
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
+class ModernAttention(nn.Module):
+    """Batched attention with normalised, rotated queries and keys, and value embeddings."""
+
+    cos: Tensor
+    sin: Tensor
+
+    def __init__(self, vocab_size: int, n_embd: int, n_head: int, block_size: int) -> None:
+        super().__init__()
+        if n_embd % (2 * n_head):
+            raise ValueError(f"n_embd ({n_embd}) must be a multiple of twice n_head ({n_head}).")
+        self.head_size = n_embd // n_head
+        self.qk = nn.Linear(n_embd, 2 * n_embd, bias=False)
+        self.value = nn.Linear(n_embd, n_embd, bias=False)
+        self.value_emb = nn.Embedding.from_pretrained(torch.zeros(vocab_size, n_embd), freeze=False)
+        self.proj = zero_linear(n_embd, n_embd)
+        angles = rotary_angles(block_size, self.head_size)[:, None].repeat(1, 2 * n_head, 1)
+        self.register_buffer("cos", angles.cos(), persistent=False)
+        self.register_buffer("sin", angles.sin(), persistent=False)
+
+    def forward(self, x: Tensor, idx: Tensor, cache: KVCache | None = None) -> Tensor:
+        """x: (B, T, n_embd), for the tokens idx, (B, T). Returns (B, T, n_embd)."""
+        B, T, _ = x.shape
+        start = 0 if cache is None else cache.length
+        qk = norm(self.qk(x).view(B, T, -1, self.head_size))  # (B, T, 2 * n_head, head_size)
+        qk = rotate(qk, self.cos[start : start + T], self.sin[start : start + T])
+        q, k = qk.transpose(1, 2).chunk(2, dim=1)  # each (B, n_head, T, head_size)
+        v = self.value(x) + self.value_emb(idx)  # says which token this is, however deep the layer
+        v = v.view(B, T, -1, self.head_size).transpose(1, 2)
+        if cache is not None:
+            k, v = cache.extend(k, v)
+        return self.proj(join_heads(attend(q, k, v)))
+
+
+class ModernBlock(nn.Module):
+    """Attention, then a feed-forward layer that is 2 * n_embd wide in the middle."""
+
+    def __init__(
+        self, vocab_size: int, n_embd: int, n_head: int, block_size: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.shift1 = TokenShift(n_embd)
+        self.sa = ModernAttention(vocab_size, n_embd, n_head, block_size)
+        self.shift2 = TokenShift(n_embd)
+        self.up = nn.Linear(n_embd, 2 * n_embd, bias=False)
+        self.down = zero_linear(2 * n_embd, n_embd)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, idx: Tensor, cache: ShiftCache | None = None) -> Tensor:
+        x = x + self.dropout(self.sa(shifted(norm(x), self.shift1, cache), idx, cache))
+        hidden = squared_relu(self.up(shifted(norm(x), self.shift2, cache)))
+        return x + self.dropout(self.down(hidden))
+
+
+class FastGPT(nn.Module):
+    """Called like `GPT`. No weight belongs to a position, so the context can grow in training."""
+
+    def __init__(
+        self,
+        vocab_size: int,
+        n_embd: int = 128,
+        n_head: int = 2,
+        n_layer: int = 4,
+        block_size: int = 256,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.block_size = block_size
+        self.tok_emb = nn.Embedding(vocab_size, n_embd)
+        self.blocks = nn.ModuleList(
+            ModernBlock(vocab_size, n_embd, n_head, block_size, dropout) for _ in range(n_layer)
+        )
+        self.head = zero_linear(n_embd, vocab_size)
+
+    def new_caches(self) -> list[ShiftCache]:
+        return [ShiftCache(self.block_size) for _ in self.blocks]
+
+    def forward(
+        self, idx: Tensor, targets: Tensor | None = None, caches: list[ShiftCache] | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """idx, targets: (B, T). Returns logits (B, T, vocab_size), and the loss or None."""
+        length = idx.shape[1] + (caches[0].length if caches else 0)
+        if length > self.block_size:
+            raise ValueError(f"Got {length} tokens, but block_size is {self.block_size}.")
+        x = self.tok_emb(idx)
+        for i, block in enumerate(self.blocks):
+            x = block(x, idx, caches[i] if caches else None)
+        logits = self.head(norm(x)).float()  # bfloat16 is too coarse for the loss
+        return logits, None if targets is None else next_token_loss(logits, targets)
