@@ -4,15 +4,19 @@ import html
 from collections.abc import Callable
 
 import ipywidgets as widgets
-from IPython.display import HTML, display
+from IPython.display import HTML, DisplayHandle, display
 from matplotlib.figure import Figure
 
 from gptcourse.errors import CourseError
 from gptcourse.views.style import to_html, to_svg
 
 
-def show(figure: Figure) -> None:
-    display({"image/svg+xml": to_svg(figure), "text/plain": figure.get_suptitle()}, raw=True)
+def show(figure: Figure, replacing: DisplayHandle | None = None) -> DisplayHandle:
+    """Shows the figure, in place of an earlier one if given what that call returned."""
+    handle = replacing or DisplayHandle()
+    bundle = {"image/svg+xml": to_svg(figure), "text/plain": figure.get_suptitle()}
+    (handle.update if replacing else handle.display)(bundle, raw=True)
+    return handle
 
 
 def verbatim(text: str) -> str:

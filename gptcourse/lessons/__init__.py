@@ -1,0 +1,1 @@
+"""Bookkeeping for the lessons' demonstrations: sizes that fit the text, and short runs."""

@@ -1,0 +1,104 @@
+"""Notebook 6's real run: how long it will take, and how it is going."""
+
+import copy
+import math
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from IPython.display import HTML, DisplayHandle
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from gptcourse.checks.curves import read_curve
+from gptcourse.lessons.sizing import Plan
+from gptcourse.views.curves import loss_figure
+from gptcourse.views.output import show
+from gptcourse.work import mine
+
+Row = tuple[int, float, float]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+
+
+def announce_time(plan: Plan, vocab_size: int, data: Tensor, device: torch.device) -> None:
+    """Times a few steps of a spare model, and says what the whole plan will take."""
+    my, loop, block_size = mine(quiet=True), plan.loop, plan.model["block_size"]
+    model = my.GPT(vocab_size, **plan.model).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    # One whole batch of the full-size model would keep a CPU busy for many seconds.
+    rows = min(loop["batch_size"], 2048 // block_size) if device.type == "cpu" else loop["batch_size"]
+    x, y = my.get_batch(data.to(device), block_size, max(rows, 1))
+    times = []
+    for _ in range(4):
+        started = time.perf_counter()
+        my.train_step(model, optimizer, x, y)
+        times.append((time.perf_counter() - started) * loop["batch_size"] / len(x))
+    evaluation_batches = 2 * loop["eval_iters"] * (loop["steps"] // loop["eval_every"] + 1)
+    seconds = min(times) * (loop["steps"] + evaluation_batches / 3)  # forward is a third of a step
+    print(
+        f"{my.count_parameters(model):,} parameters, {loop['steps']:,} steps: "
+        f"about {duration(seconds)} on this machine's {device.type.upper()}."
+    )
+
+
+class ProgressBar:
+    """Counts an optimizer's steps. `update` fits `register_step_post_hook`."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps, self.done = steps, 0
+        self.started = self.drawn = time.perf_counter()
+        self.handle = DisplayHandle()
+        self.handle.display(self.html("measuring the starting loss"))
+
+    def html(self, status: str) -> HTML:
+        bar = f'<progress value="{self.done}" max="{self.steps}" style="width:20em"></progress>'
+        return HTML(f"{bar} step {self.done:,} of {self.steps:,}: {status}")
+
+    def update(self, *_: Any) -> None:
+        self.done += 1
+        if (now := time.perf_counter()) - self.drawn > 0.5:
+            self.drawn = now
+            left = (now - self.started) * (self.steps / self.done - 1)
+            self.handle.update(self.html(f"about {duration(left)} left"))
+
+    def close(self) -> None:
+        outcome = "finished in" if self.done == self.steps else "stopped after"
+        self.handle.update(self.html(f"{outcome} {duration(time.perf_counter() - self.started)}"))
+
+
+def watch(
+    rows: Iterable[Row], model: nn.Module, optimizer: Optimizer, steps: int, baselines: Any
+) -> list[Row]:
+    """Draws a run as it goes, and returns its history, also when it is interrupted.
+
+    If the run overfits or diverges, the model gets back the weights of its best evaluation.
+    """
+    history: list[Row] = []
+    bar, picture = ProgressBar(steps), None
+    hook = optimizer.register_step_post_hook(bar.update)
+    best_loss, best_step, best_weights = math.inf, 0, model.state_dict()
+    try:
+        for step, train_loss, val_loss in rows:
+            history.append((int(step), float(train_loss), float(val_loss)))
+            if val_loss < best_loss:
+                best_loss, best_step = val_loss, step
+                best_weights = copy.deepcopy(model.state_dict())
+            picture = show(loss_figure(history, baselines, steps=steps), replacing=picture)
+            if not math.isfinite(train_loss):
+                break
+    except KeyboardInterrupt:
+        if not history:
+            raise
+    finally:
+        hook.remove()
+        bar.close()
+    if read_curve(history, baselines).kind in ("overfitting", "diverged"):
+        model.load_state_dict(best_weights)
+        print(f"The model got worse after step {best_step:,}, so it is back at that step's weights.")
+    return history
