@@ -1,5 +1,6 @@
 """The notebooks' one import."""
 
+from gptcourse.exporting import export
 from gptcourse.runs import baselines, latest_run, load_run, pick_device, save_run, validation_loss
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution, withhold_solutions
@@ -12,6 +13,7 @@ __all__ = [
     "checkpoint",
     "copied_share",
     "describe_text",
+    "export",
     "hint",
     "latest_run",
     "load_run",

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import chardet
@@ -16,12 +17,15 @@ DOCUMENTS = {
     b"\xd0\xcf\x11\xe0": "a Word or other Office file",
     b"{\\rtf": "a Rich Text (Word) file",
 }
+# With its defaults chardet takes some Windows-1252 files for MacRoman or Latin-1, and garbles them.
+ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+detect = partial(chardet.detect, encoding_era=ERAS, prefer_superset=True)
 BOOK_START = re.compile(
-    r"^\*{3} ?START OF TH(?:E|IS) PROJECT GUTENBERG[^*]{0,300}\*{3}|^\*END\*THE SMALL PRINT.*",
+    r"^\*{3}\s?START\sOF\sTH(?:E|IS)\sPROJECT\sGUTENBERG[^*]{0,300}\*{3}|^\*END\*THE SMALL PRINT.*",
     re.MULTILINE,
 )
 BOOK_END = re.compile(
-    r"^(?:\*{3} ?)?(?:END OF|End of) (?i:(?:the |this )?Project Gutenberg)", re.MULTILINE
+    r"^(?:\*{3}\s?)?(?:END\sOF|End\sof)\s(?i:(?:the\s|this\s)?Project\sGutenberg)", re.MULTILINE
 )
 
 
@@ -92,7 +96,7 @@ def decode(file: Path, encoding: str | None) -> tuple[str, str]:
     for signature, kind in DOCUMENTS.items():
         if raw.startswith(signature):
             raise NotText(f"{file} is {kind}, not plain text. Save it as a .txt file first.")
-    encoding = encoding or chardet.detect(raw, max_bytes=len(raw) or 1)["encoding"]
+    encoding = encoding or detect(raw, max_bytes=len(raw) or 1)["encoding"]
     if encoding is None:
         raise NotText(f"{file} is not plain text: it holds binary data.")
     try:
@@ -101,6 +105,8 @@ def decode(file: Path, encoding: str | None) -> tuple[str, str]:
         raise CourseError(f"{file} can't be read: {encoding!r} is not a text encoding.") from None
     except UnicodeError as error:
         raise CourseError(f"{file} is not {encoding} text ({error}). Name its encoding.") from None
+    if text.isascii() and len(text) == len(raw):
+        encoding = "ASCII"
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 

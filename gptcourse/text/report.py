@@ -31,7 +31,7 @@ def describe_text(text: str) -> None:
     }
     for label, value in rows.items():
         print(f"{label:<21}{value}")
-    if repeated > 0.1:
+    if repeated > 0.2:
         print("So much repetition rewards memorising: validation loss will look better than it is.")
 
 

@@ -130,10 +130,10 @@ class Assembly:
         return render(self.imports, self.statements)
 
 
-def assemble(parts: Mapping[str, str]) -> Assembly:
+def assemble(parts: Mapping[str, str], only: list[str] | None = None) -> Assembly:
     """The seven stages in order, each under a heading."""
     assembly = Assembly(reserved=core_exercises())
-    for module, names in groupby(core_exercises(), lambda name: exercises()[name].module):
+    for module, names in groupby(only or core_exercises(), lambda name: exercises()[name].module):
         assembly.statements.append(heading(import_module(module).__doc__ or module))
         for name in names:
             assembly.add(parts.get(name) or reference_part(name), name)

@@ -1,0 +1,14 @@
+"""`gptcourse export DIR`"""
+
+from argparse import ArgumentParser, Namespace
+
+from gptcourse.exporting import export
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--include-text", action="store_true", help="add your text as input.txt")
+
+
+def run(arguments: Namespace) -> None:
+    export(arguments.folder, arguments.include_text)

@@ -1,0 +1,1 @@
+"""The fixed pieces of an exported repository. They are read as text, and never imported."""
