@@ -1,0 +1,302 @@
+"""Stage 2."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gptcourse.checks.findings import Mistake, advise, advisory, blaming, require
+from gptcourse.checks.layers import build, trainable
+from gptcourse.checks.loss import check_language_model, check_loss
+from gptcourse.checks.probes import (
+    Variant,
+    call,
+    close,
+    diagnose,
+    other_sizes,
+    pair,
+    raised,
+    same_gradients,
+    tensor,
+)
+from gptcourse.checks.registry import checks
+
+B, T, V = 3, 7, 11
+
+
+def check_split(result: Any, data: Tensor, fraction: float) -> None:
+    train, val = (tensor(part).tolist() for part in pair(result, "(train, validation)"))
+    whole, cut = data.tolist(), fraction * len(data)
+    sizes = f"Of {len(whole)} tokens, at {fraction}, train has {len(train)} and val {len(val)}."
+    require(
+        isinstance(train, list) and isinstance(val, list),
+        "X-shape",
+        "one of the parts is a single token.\nA slice needs its colon.",
+    )
+    for failed, diagnosis, message in [
+        (set(train) & set(val), "D-split-overlap",
+         "some tokens are in both parts, so validation would reward memorising.\n"
+         "One slice must start exactly where the other stops."),
+        (len(train + val) < len(whole), "D-split-gap",
+         "some tokens are in neither part.\nA slice stops just before its end, so the same "
+         "number can end one slice and start the next."),
+        (abs(len(val) - cut) < 1, "D-split-flipped",
+         "the parts have each other's sizes.\nThe first result is for training."),
+        (val + train == whole and train and val, "D-split-order",
+         "the training part comes from the end of the data.\nIt should be the start."),
+        (train + val != whole, "D-shuffle-tokens",
+         "the tokens are no longer in order, so there is nothing left to predict.\n"
+         "Cut the data once, and shuffle nothing."),
+        (abs(len(train) - cut) >= 1, "D-split-fraction",
+         f"the cut should come after about {cut:.0f} tokens.\n"
+         "Work it out from `train_fraction` and the length of `data`."),
+    ]:  # fmt: skip
+        require(not failed, diagnosis, message.replace("\n", f"\n{sizes}\n"))
+
+
+@checks(
+    "split_data",
+    "Find the one position at which to cut. Nothing is shuffled.",
+    "With 100 tokens and a fraction of 0.9, you return two tensors, of shapes (90,) and (10,).",
+    "`data[:cut]` and `data[cut:]` share nothing and lose nothing. `cut` must be an int.",
+)
+def check_split_data(split_data: Any) -> None:
+    data = torch.randperm(103) + 300
+    check_split(call(split_data, data), data, 0.9)
+    for length, fraction in ((47, 0.6), (103, 0.755), (1003, 0.25)):
+        data = torch.randperm(length)
+        check_split(call(split_data, data, fraction), data, fraction)
+
+
+def window_starts(get_batch: Any, data: Tensor, B: int, T: int) -> list[int]:
+    """Checks one batch from `data`, whose tokens all differ, and says where its rows start."""
+    x, y = (tensor(part) for part in pair(call(get_batch, data, T, B), "(x, y)"))
+    shapes = f"x is {tuple(x.shape)} and y is {tuple(y.shape)}, but both should be {(B, T)}."
+    if not x.shape == y.shape == (B, T):
+        for failed, diagnosis, message in [
+            (x.shape == (T, B), "D-time-first",
+             "the axes are the wrong way round.\nEach row is one window of block_size tokens."),
+            (x.shape == (B * T,), "D-cat",
+             "the windows are joined end to end.\n`cat` lengthens an axis; `stack` adds one."),
+            (x.shape == (B, T) and y.numel() == B, "D-single-target",
+             "each window has only one target.\nEvery token of x needs the token after it."),
+            ({x.shape, y.shape} & {(B, T - 1), (B, T + 1)}, "D-short",
+             "a window is one token too short or too long.\nIf a slice starts one later, it must "
+             "also end one later."),
+            (True, "X-shape", "the batch has the wrong shape.\nThat is (batch_size, block_size)."),
+        ]:  # fmt: skip
+            require(not failed, diagnosis, message.replace("\n", f"\n{shapes}\n"))
+    require(
+        x.dtype == y.dtype == data.dtype,
+        "D-dtype",
+        f"x holds {x.dtype} and y holds {y.dtype}, but `data` holds {data.dtype}.\nIds must keep "
+        "their type to be looked up in a table. `torch.zeros` and `torch.Tensor` make floats.",
+    )
+    require(
+        torch.isin(x, data).all(),
+        "D-not-data",
+        "x holds numbers that are not in `data`.\nAre they positions? Use them to index `data`.",
+    )
+    require(
+        not close(y, x + 1, 0),
+        "D-plus-one",
+        "y is x with 1 added to each id.\nAdd the 1 to the positions, before you index `data`.",
+    )
+    require(torch.isin(y, data).all(), "D-not-data", "y holds numbers that are not in `data`.")
+    at_x, at_y = ((part[..., None] == data).int().argmax(-1) for part in (x, y))
+    places = f"A row of x is from positions {at_x[0].tolist()}, its y from {at_y[0].tolist()}."
+    shifts = set((at_y - at_x).flatten().tolist())
+    for failed, diagnosis, message in [
+        ((at_x.diff() != 1).any(), "D-not-window",
+         "a row of x is not a run of neighbouring tokens.\nDraw one start for each row, and take "
+         "the block_size tokens from there."),
+        (shifts == {0}, "D-no-shift",
+         "y equals x, so the model would learn to copy its input.\nEach target is one token on."),
+        (shifts == {-1}, "D-backwards",
+         "y is one token behind x, so the model can already see the answer.\nAre the two swapped?"),
+        (shifts == {2}, "D-shift-two", "y is two tokens ahead of x.\nIt should be one."),
+        (T > 1 and shifts in ({T}, {T + 1}), "D-shift-block",
+         "y is the window after x.\nIt should overlap x, only one token further on."),
+        (shifts != {1} and (at_y.diff() == 1).all(), "D-two-draws",
+         "x and y come from different places.\nDraw the starts once, and use them for both."),
+        (shifts != {1}, "D-targets",
+         "not every target is the token that follows in `data`.\nThe last target of a row lies "
+         "beyond x, so read y from `data` too."),
+    ]:  # fmt: skip
+        require(not failed, diagnosis, message.replace("\n", f"\n{places}\n"))
+    if not (x.is_contiguous() and y.is_contiguous()):
+        advise("D-strided", "x and y are views, on which `.view` fails later. `.reshape` works.")
+    return at_x[:, 0].tolist()
+
+
+@checks(
+    "get_batch",
+    "Make one window first. If x starts at position i, where does y start, and how late can i be?",
+    "You need batch_size random starts, each from 0 to len(data) - block_size - 1. Each gives a "
+    "row of x and a row of y, both (block_size,).",
+    "`torch.randint(high, (batch_size,))` draws starts below `high`. Slice `data` at each, and "
+    "`torch.stack` the slices.",
+)
+def check_get_batch(get_batch: Any) -> None:
+    overrun = partial(
+        blaming,
+        "D-overrun",
+        "a window can run off the end of the data. The last start must leave room for block_size "
+        "tokens and one more target. (`random.randint` includes its end; `torch.randint` doesn't.)",
+    )
+    data = 2 * torch.randperm(5000) + 300
+    with overrun(when="out of bounds|stack expects"):
+        batches = [window_starts(get_batch, data, B, T) for _ in range(16)]
+    starts = sum(batches, [])
+    require(
+        len(set(map(tuple, batches))) > 1,
+        "D-reseed",
+        f"every call returns the same batch, with windows that start at {batches[0]}.\nThe model "
+        "would see nothing else. Draw the starts at random, and don't set a seed in here.",
+    )
+    require(
+        any(len(set(batch)) > 1 for batch in batches),
+        "D-same-row",
+        "all the rows of a batch are the same window.\nDraw a start for each row.",
+    )
+    require(
+        min(starts) < len(data) / 2 < max(starts),
+        "D-narrow",
+        f"of {len(data)} tokens, the windows only start from {min(starts)} to {max(starts)}.\n"
+        "Any start that leaves room for a window should be possible.",
+    )
+    with other_sizes("a batch of one window"):
+        window_starts(get_batch, data, 1, 4)
+    with other_sizes("windows of one token"):
+        window_starts(get_batch, data, 5, 1)
+    with overrun(when="out of bounds|stack expects|size|shape|should be|sequence of length"):
+        seen = {i for _ in range(70) for i in window_starts(get_batch, data[: T + 6], B, T)}
+    missed = sorted(set(range(6)) - seen)
+    message = f"with {T + 6} tokens and a block_size of {T}, no window ever starts at {missed}."
+    require(
+        set(missed) <= {0, 5}, "D-narrow", f"{message}\nHow late can a window start, and still fit?"
+    )
+    if missed:
+        advise("D-underrun", f"{message} One would fit: `torch.randint` excludes its upper end.")
+    if not isinstance(raised(get_batch, data[:T], T, B), ValueError | AssertionError):
+        advise(
+            "D-too-small", "a clear ValueError would help when `data` is too short for a window."
+        )
+
+
+@checks(
+    "next_token_loss",
+    "Every position of every window is one prediction, so there are B * T of them to average.",
+    "`F.cross_entropy` takes logits of shape (N, vocab_size) and targets of shape (N,).",
+    "Merge the first two axes of both with `reshape` or `flatten`. `F.cross_entropy` does the "
+    "softmax, the logarithm and the mean by itself.",
+)
+def check_next_token_loss(next_token_loss: Any) -> None:
+    def probe(B: int, T: int, V: int, spread: float = 2.0) -> None:
+        logits = (spread * torch.randn(B, T, V)).requires_grad_()
+        targets = torch.randperm(B * T).view(B, T) % V
+        loss = call(next_token_loss, logits, targets)
+        same_gradients(loss, check_loss(loss, logits, targets), {"`logits`": logits})
+
+    probe(B, T, V)
+    for sizes in ((1, 4, 5), (2, 1, 3), (2, 6, 6)):
+        with other_sizes(f"logits of shape {sizes}"):
+            probe(*sizes)
+    with (
+        advisory(),
+        blaming("G-unstable", "very large logits break your loss. `log_softmax` copes with them."),
+    ):
+        probe(B, T, V, spread=200)
+
+
+def counted(
+    data: Tensor,
+    V: int,
+    pairs: Any = lambda data: (data[:-1], data[1:]),
+    repeats: bool = True,
+    start: float = 1,
+    total: Any = lambda counts: counts.sum(1, keepdim=True),
+) -> Tensor:
+    counts = torch.zeros(V, V).index_put(pairs(data), torch.ones(()), accumulate=repeats) + start
+    return counts / total(counts)
+
+
+COUNTS: list[Variant] = [
+    ("G-count-axis", {"total": lambda c: c.sum(0, keepdim=True)},
+     "each column sums to 1, but each row should.\nWhich axis do you sum over?"),
+    ("G-count-keepdim", {"total": lambda c: c.sum(1)},
+     "entry [i, j] is divided by the total of row j, not of row i.\nA sum of shape (V,) is lined "
+     "up with the columns. `keepdim=True` leaves it as (V, 1)."),
+    ("G-count-joint", {"total": lambda c: c.sum()},
+     "the whole table sums to 1, but each row should.\nSum along one axis only."),
+    ("G-count-raw", {"total": lambda c: 1},
+     "these are counts, not probabilities.\nDivide each row by its total."),
+    ("G-count-total", {"total": lambda c: (c - 1).sum(1, keepdim=True)},
+     "the row totals leave out the starting counts of 1.\nSum the same table that you divide."),
+    ("G-no-smoothing", {"start": 0},
+     "a pair that never occurs gets probability 0, which makes the loss infinite.\n"
+     "Every count starts at 1."),
+    ("G-count-transposed", {"pairs": lambda d: (d[1:], d[:-1])},
+     "you count the token before, not the token after.\nThe earlier token picks the row."),
+    ("G-count-once", {"repeats": False},
+     "a pair is counted once, however often it occurs.\n`counts[a, b] += 1` with whole tensors as "
+     "indices does not add up repeats, and nor does `=`. A loop over the pairs does."),
+    *(("G-count-pairs", {"pairs": pairs}, f"{what}.\nN tokens make N - 1 overlapping pairs.")
+      for what, pairs in [
+        ("every other pair is skipped", lambda d: (d[:-1:2], d[1::2])),
+        ("the last pair is not counted", lambda d: (d[:-2], d[1:-1])),
+        ("the first pair is not counted", lambda d: (d[1:-1], d[2:])),
+        ("the last token is paired with the first", lambda d: (d, d.roll(-1))),
+        ("each token is paired with itself", lambda d: (d, d)),
+    ]),
+]  # fmt: skip
+
+
+@checks(
+    "bigram_probs",
+    "Count how often each token follows each other token. Then turn every row into shares.",
+    "The counts are (vocab_size, vocab_size) and start as ones. The row totals must be "
+    "(vocab_size, 1), so that each divides its own row.",
+    "`zip(ids, ids[1:])` walks over the pairs of a list, and `sum(dim=1, keepdim=True)` gives the "
+    "row totals.",
+)
+def check_bigram_probs(bigram_probs: Any) -> None:
+    for ids, size in (([0, 1, 1, 2, 0, 1, 3, 0, 1, 0, 2, 3, 3, 1, 2], 4), ([2, 0, 2, 0, 3, 0], 6)):
+        data = torch.tensor(ids)
+        diagnose(
+            tensor(call(bigram_probs, data, size), (size, size), "(vocab_size, vocab_size)"),
+            partial(counted, data, size),
+            COUNTS,
+            f"The data was {ids}. Row i is 1 plus the count of each token after i, divided by "
+            "that row's total. No softmax or logarithm is needed.",
+        )
+
+
+@checks(
+    "Bigram",
+    "The whole model is one lookup: a token's row of the table is its logits for the next token.",
+    "The table is (vocab_size, vocab_size). Looking up (B, T) ids in it gives (B, T, vocab_size).",
+    "Call `super().__init__()`, then make an `nn.Embedding`. In `forward`, the loss is None when "
+    "`targets is None`, and `next_token_loss` otherwise.",
+)
+def check_bigram(Bigram: Any) -> None:
+    for size, shape in ((V, (B, T)), (5, (1, 1))):
+        model = build(Bigram, size, parts="table")
+        table = getattr(model.table, "weight", model.table)
+        if not isinstance(table, Tensor) or table.shape != (size, size):
+            raise Mistake(
+                "G-width",
+                f"with a vocab_size of {size}, `self.table` is {model.table!r:.60}.\nIt needs a "
+                "row for each token, and in each row a logit for each token that could follow.",
+            )
+        idx = torch.randperm(math.prod(shape)).view(shape) % size
+        check_language_model(
+            model,
+            idx,
+            partial(table.__getitem__, idx),
+            [],
+            "The logits for a token are its row of `self.table`, unchanged.",
+            {"`self.table`": table, **trainable(model)},
+        )

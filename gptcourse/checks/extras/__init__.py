@@ -1,0 +1,1 @@
+"""Checks for the follow-up notebooks. Every module here is imported automatically."""

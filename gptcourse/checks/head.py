@@ -1,0 +1,192 @@
+"""Stage 3: the head itself."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gptcourse.checks.attention import (
+    BLOCK_SIZE,
+    HEAD_SIZE,
+    RECIPE,
+    B,
+    C,
+    T,
+    advise_on_device,
+    picturing,
+    transposing,
+)
+from gptcourse.checks.devices import fails_on_gpu
+from gptcourse.checks.findings import advise, blaming, require
+from gptcourse.checks.layers import build, check_causal, check_dropout, forward, trainable
+from gptcourse.checks.probes import (
+    Variant,
+    call,
+    close,
+    contrast,
+    diagnose,
+    other_sizes,
+    same_gradients,
+    tensor,
+)
+from gptcourse.checks.registry import checks
+from gptcourse.checks.weights import (
+    SCORES,
+    WEIGHTS,
+    attention,
+    check_extremes,
+    check_properties,
+    scaled_late,
+)
+
+
+def head_output(
+    head: Any,
+    x: Tensor,
+    roles: tuple[str, str] = ("query", "key"),
+    mix: Any = lambda weights, q, k, v: weights @ v,
+    **switches: Any,
+) -> Tensor:
+    q, k, v = (call(getattr(head, name), x) for name in (*roles, "value"))
+    return mix(attention(q, k, x.shape[-1], **switches), q, k, v)
+
+
+MIXES: list[Variant] = [
+    *(("H-wrong-value", {"mix": mix},
+       f"the weights mix the {name}, not the values.\n`self.value` says what a position hands on.")
+      for name, mix in [("keys", lambda w, q, k, v: w @ k), ("queries", lambda w, q, k, v: w @ q)]),
+    ("H-weights-unused", {"mix": lambda w, q, k, v: v},
+     "each position returns its own value, and the weights are not used.\nMix the values with them."),
+]  # fmt: skip
+
+
+def weights_in(head: Any, x: Tensor) -> Tensor:
+    """The weights that turn a head's values into its output. Needs T <= head_size."""
+    return (call(head, x).double() @ torch.linalg.pinv(head.value(x).double())).float()
+
+
+def check_output(head: Any, x: Tensor, head_size: int) -> None:
+    with transposing():
+        out = tensor(forward(head, x))
+    require(
+        out.shape != x.shape or x.shape[-1] == head_size,
+        "H-wrong-value",
+        "the output is n_embd wide, like x.\nThe weights should mix `self.value(x)`, not x itself.",
+    )
+    require(
+        out.shape != (*x.shape[:2], x.shape[1]),
+        "H-weights-unused",
+        "the output is (B, T, T), like the weights.\nUse them to mix the values, and return that.",
+    )
+    tensor(out, (*x.shape[:2], head_size), "(B, T, head_size)")
+    roles = ("query", "key")
+    if close(out, head_output(head, x, roles[::-1])) and x.shape[1] > 1:
+        advise("H-roles", "`key` and `query` have swapped roles. It learns equally well.")
+        roles = roles[::-1]
+    yours = weights_in(head, x)
+    expected = attention(*(getattr(head, name)(x) for name in roles))
+
+    def properties() -> None:
+        check_causal(head, x)
+        if not out.isfinite().all() or close(yours @ head.value(x), out, 1e-3):
+            check_properties(yours, expected)
+
+    variants = [*SCORES, *WEIGHTS, scaled_late(head_size), *MIXES]
+    recipe = f"{RECIPE} The output is those weights times the values, and nothing more."
+    with picturing(yours, expected):
+        reference = partial(head_output, head, x, roles)
+        evidence = weight_evidence(yours, expected)
+        diagnose(out, reference, variants, recipe, evidence, properties=properties)
+    same_gradients(out, reference(), {"`x`": x, **trainable(head)})
+
+
+def weight_evidence(yours: Tensor, expected: Tensor) -> str:
+    if not yours.isfinite().all():
+        return "Your output holds NaN or infinity."
+    return "Attention weights, worked out from your output:\n" + contrast(
+        yours.round(decimals=4) + 0.0, expected.round(decimals=4)
+    )
+
+
+@checks(
+    "Head",
+    "Make a query, a key and a value from x. The first two give the weights, which mix the third.",
+    "Each of the three layers turns (B, T, n_embd) into (B, T, head_size). The weights are "
+    "(B, T, T), and dropout acts on them.",
+    "Use three `nn.Linear(n_embd, head_size, bias=False)` and an `nn.Dropout`. `causal_weights` "
+    "gives the weights, and `@` applies them to the values.",
+)
+def check_head(Head: Any) -> None:
+    def make(dropout: float, sizes: tuple[int, int, int] = (C, HEAD_SIZE, BLOCK_SIZE)) -> Any:
+        head = build(Head, *sizes, dropout, parts="key query value")
+        for name in ("key", "query", "value"):
+            layer = getattr(head, name)
+            with blaming(
+                "H-layer-size", f"`self.{name}` must be a layer from n_embd to head_size."
+            ):
+                require(isinstance(layer, nn.Module), "H-layer-size", "it is not an nn.Module.")
+                tensor(call(layer, torch.randn(2, sizes[0])), (2, sizes[1]), "(..., head_size)")
+        return head
+
+    def inputs(*shape: int) -> Tensor:
+        return torch.randn(shape, requires_grad=True)
+
+    head, x = make(0.0), inputs(B, T, C)
+    q, k, v = head.query(x), head.key(x), head.value(x)
+    require(
+        not (close(q, k) or close(q, v) or close(k, v)),
+        "H-shared-linear",
+        "two of `key`, `query` and `value` are the same layer.\nEach needs an nn.Linear of its own.",
+    )
+    check_output(head, inputs(B, BLOCK_SIZE, C), HEAD_SIZE)
+    with blaming(
+        "H-mask-unsliced",
+        "it works when T equals block_size, but not on a shorter input, such as a prompt. Cut the "
+        "mask down to its first T rows and columns.",
+        when="crashed",
+    ):
+        check_output(head, x, HEAD_SIZE)
+    for shape, sizes in (((1, 11, 20), (20, 13, 11)), ((2, 1, 6), (6, 3, 4))):
+        with other_sizes(f"(n_embd, head_size, block_size) = {sizes} and x of shape {shape}"):
+            check_output(make(0.0, sizes), inputs(*shape), sizes[1])
+    check_extremes(lambda spread: weights_in(head, spread**0.5 * torch.randn(32, T, C)))
+    check_head_dropout(make)
+    if any(p.shape[-2:] == (BLOCK_SIZE, BLOCK_SIZE) for p in head.parameters()):
+        advise("H-mask-param", "the mask is counted as a parameter. Use `register_buffer`.")
+    loose = [name for name, value in vars(head).items() if isinstance(value, Tensor)]
+    require(
+        not (loose and fails_on_gpu(head, x)),
+        "H-mask-attr",
+        f"`self.{''.join(loose[:1])}` is a plain attribute, so it stays behind when the model "
+        "moves to a GPU.\n`self.register_buffer(name, tensor)` makes it move with the model.",
+    )
+    advise_on_device(head, x)
+
+
+def check_head_dropout(make: Any) -> None:
+    x = torch.randn(32, T, C)
+    head = check_dropout(make, x, "from the attention weights")
+    quiet, noisy = call(head.eval(), x)[:, 0], call(head.train(), x)
+    # The first position has one weight, which dropout either removes or doubles.
+    require(
+        noisy.isfinite().all() and not close(noisy[:, 0], quiet),
+        "H-dropout-scores",
+        "dropout acts before the softmax, where a dropped score of 0 still gets weight.\nApply it "
+        "to the weights.",
+    )
+    require(
+        not leaks_in_training(head, x),
+        "X-future-leak",
+        "in training mode, the future changes the output.\nThe mask is needed in both modes.",
+    )
+    if not (noisy[:, 0] == 0).all(-1).sum() > 3:
+        advise(
+            "H-dropout-place", "the task puts dropout on the attention weights; yours is elsewhere."
+        )
+
+
+def leaks_in_training(head: Any, x: Tensor) -> bool:
+    x = x.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(call(head.train(), x)[:, 0].sum(), x)
+    return bool(gradient[:, 1:].abs().max() > 1e-3)

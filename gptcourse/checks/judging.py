@@ -1,0 +1,146 @@
+"""Runs one check on one answer, and leaves everything else as it was."""
+
+import ast
+import importlib
+import inspect
+import io
+import random
+import textwrap
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gptcourse.catalog import exercises
+from gptcourse.checks.crashes import explain, is_gap
+from gptcourse.checks.findings import ATTEMPT, Attempt, Mistake, advise, require
+from gptcourse.checks.registry import entry
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: Literal["passed", "open", "failed"]
+    diagnosis: str | None = None
+    message: str = ""
+    notes: dict[str, str] = field(default_factory=dict)  # advice, by diagnosis id
+    matrices: tuple[Tensor, Tensor] | None = None  # attention weights: yours, expected
+
+    @property
+    def advice(self) -> list[str]:
+        return list(self.notes.values())
+
+
+def judge(name: str, answer: Any, seed: int = 0) -> Verdict:
+    """Checks a function or class as the answer to an exercise. Never raises for its faults."""
+    check = entry(name).check
+    functions = functions_of(answer)
+    if functions and all(is_untouched(function.__code__) for function in functions):
+        return Verdict("open", message="not written yet.")
+    attempt = Attempt(name, [function.__globals__ for function in functions])
+    token = ATTEMPT.set(attempt)
+    try:
+        with isolated(seed):
+            check_outline(name, answer)
+            check(answer)
+        return Verdict("passed", notes=attempt.notes)
+    except Exception as error:
+        mistake = as_mistake(error)
+        message = mistake.message.replace("\n", "\n  ")
+        return Verdict("failed", mistake.diagnosis, message, matrices=mistake.matrices)
+    finally:
+        ATTEMPT.reset(token)
+
+
+@contextmanager
+def isolated(seed: int) -> Iterator[None]:
+    """Seeded, silent and with gradients on, until the block ends."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stdout(io.StringIO()),
+        redirect_stderr(io.StringIO()),
+    ):
+        # Offset, so that an answer that calls manual_seed(0) is seen to change the seed.
+        torch.default_generator.manual_seed(seed + 7_000_003)
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+def functions_of(answer: Any) -> list[FunctionType]:
+    members = vars(answer).values() if inspect.isclass(answer) else [answer]
+    return [inner for member in members if inspect.isfunction(inner := inspect.unwrap(member))]
+
+
+def is_untouched(code: CodeType) -> bool:
+    """Whether a function holds only its docstring and the stub's line."""
+    try:
+        definition: Any = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
+        body = definition.body[1:] if ast.get_docstring(definition) else definition.body
+    except (OSError, SyntaxError, TypeError):  # no source, or a lambda
+        return code.co_names == ("NotImplementedError",)
+    return [ast.unparse(statement) for statement in body] == ["raise NotImplementedError"]
+
+
+def as_mistake(error: Exception) -> Mistake:
+    if isinstance(error, Mistake):
+        return error
+    if not is_gap(error):
+        return explain(error, "that the check made with your answer's parts")
+    code = list(traceback.walk_tb(error.__traceback__))[-1][0].f_code
+    if is_untouched(code):
+        return Mistake("X-half-written", f"`{code.co_name}` is not written yet. Fill it in too.")
+    return Mistake(
+        "X-stub-left",
+        f"`{code.co_name}` still has the line `raise NotImplementedError` beside your code.\n"
+        "It only marked the gap, and it stops your code from finishing. Delete it.",
+    )
+
+
+def check_outline(name: str, answer: Any) -> None:
+    """The base class, the methods and the order of the arguments are those of the task."""
+    if name not in exercises():
+        return
+    reference = getattr(importlib.import_module(exercises()[name].module), name)
+    if not inspect.isclass(reference):
+        return check_arguments(name, answer, reference)
+    base = nn.Module if issubclass(reference, nn.Module) else object
+    require(
+        inspect.isclass(answer) and issubclass(answer, base),
+        "X-not-module",
+        "it must be a class with the first line that the task gives it.\n"
+        "Only a subclass of nn.Module can be called like a function and have parameters.",
+    )
+    for method in sorted({"__init__", "forward"} & vars(reference).keys()):
+        found = ", ".join(f"`{function.__name__}`" for function in functions_of(answer))
+        require(
+            getattr(answer, method, None) is not getattr(base, method, None)
+            or (method == "forward" and "__call__" in vars(answer)),
+            "X-no-method",
+            f"your class has no method called `{method}`. It has {found or 'none'}.\n"
+            "Check the spelling, and that the `def` is indented one level inside the class.",
+        )
+        check_arguments(method, getattr(answer, method), getattr(reference, method))
+
+
+def check_arguments(name: str, function: Any, reference: Any) -> None:
+    yours, given = (list(inspect.signature(f).parameters) for f in (function, reference))
+    message = f"`{name}` takes ({', '.join(yours)}), but the course passes ({', '.join(given)})."
+    moved = any(yours.index(arg) != given.index(arg) for arg in set(yours) & set(given))
+    require(not moved, "X-signature", f"{message}\nKeep the `def` line as the task gives it.")
+    if yours[: len(given)] != given:
+        advise("X-renamed", f"{message} Keep those names, since later cells may use them.")

@@ -1,0 +1,170 @@
+"""Probes for any nn.Module: its parts, its modes, and which inputs reach which outputs."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+
+from gptcourse.checks.findings import Mistake, require
+from gptcourse.checks.probes import call, close, run, tensor
+
+
+def build(cls: Any, *args: Any, parts: str = "", plain_list: str = "M-plain-list") -> Any:
+    """An instance in eval mode that has the named parts, with parameters of order 1.
+
+    Fresh parameters hide mistakes: small weights make all attention uniform, and two new
+    LayerNorms are the same function.
+    """
+    module = call(cls, *args)
+    require(
+        hasattr(module, "_modules"),
+        "H-no-super",
+        "nn.Module was never set up.\nStart `__init__` with `super().__init__()`.",
+    )
+    for part in parts.split():
+        if not hasattr(module, part):
+            own = [name for name in vars(module) if name[0] != "_" and name != "training"]
+            found = ", ".join(f"`{name}`" for name in [*module._modules, *own]) or "nothing"
+            raise Mistake(
+                "X-missing-part",
+                f"`__init__` should set `self.{part}`, and it sets {found}.\nThe course's pictures "
+                f"and saved runs look for these names: {', '.join(parts.split())}.",
+            )
+    registered = set(module.modules())
+    for name, value in vars(module).items():
+        require(
+            not (inspect.isclass(value) and issubclass(value, nn.Module)),
+            "X-not-layer",
+            f"`self.{name}` is a class, not a layer.\nCall it, with its sizes, to make one.",
+        )
+        items = value if isinstance(value, list | tuple) else []
+        require(
+            all(item in registered for item in items if isinstance(item, nn.Module)),
+            plain_list,
+            f"`self.{name}` is a plain Python {type(value).__name__}, so torch cannot see the "
+            "layers in it.\nThey would never be trained, saved or switched to eval mode. Which "
+            "torch container holds modules? (A comma at the end of a line also makes a tuple.)",
+        )
+    with torch.no_grad():
+        for parameter in filter(lambda p: p.requires_grad, module.parameters()):
+            if parameter.dim() > 1:
+                parameter.normal_(std=1.2 * parameter.shape[1] ** -0.5)
+            else:
+                parameter.add_(0.4 * torch.randn_like(parameter))
+    return module.eval()
+
+
+def forward(module: nn.Module, *inputs: Tensor) -> Any:
+    """The module's output, once it is known to make no layers and to be the same each time."""
+    made: list[str] = []
+    with register_module_parameter_registration_hook(lambda m, *_: made.append(type(m).__name__)):
+        results = [call(module, *inputs) for _ in range(2)]
+    require(
+        not made,
+        "H-new-layers",
+        f"`forward` creates a new {''.join(made[:1])} each time that it runs.\nIts weights are "
+        "thrown away after the call, so they never learn. Create layers in `__init__`.",
+    )
+    first, second = (r[0] if isinstance(r, tuple) and r else r for r in results)
+    require(
+        not isinstance(first, Tensor) or close(first, second),
+        "H-dropout-eval",
+        "in eval mode, the same input gives two different outputs.\nDropout must be off there. An "
+        "nn.Dropout made in `__init__` follows the mode; `F.dropout` and `dropout_p` must be told "
+        "about `self.training`.",
+    )
+    return results[0]
+
+
+def trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {f"`{name}`": p for name, p in module.named_parameters() if p.dim() != 2 or is_free(p)}
+
+
+def is_free(parameter: Tensor) -> bool:
+    """False for a mask that is stored as a parameter."""
+    return parameter.requires_grad or bool(((parameter != 0) & (parameter != 1)).any())
+
+
+def drops(module: nn.Module, x: Tensor, alone: bool = False) -> bool:
+    """Whether training mode changes the output. With `alone`, `.heads` stay in eval mode."""
+    quiet = call(module.eval(), x)
+    module.train()
+    if alone:
+        module.get_submodule("heads").eval()
+    noisy = call(module, x)
+    module.eval()
+    quiet, noisy = (r[0] if isinstance(r, tuple) else r for r in (quiet, noisy))
+    return not close(quiet, noisy)
+
+
+def check_dropout(make: Callable[[float], Any], x: Tensor, place: str, alone: bool = False) -> Any:
+    """Dropout follows the mode and the given rate. Returns a module with a rate of 0.5."""
+    module = make(0.5)
+    forward(module, x)
+    require(
+        not drops(make(0.0), x),
+        "H-dropout-rate",
+        "with dropout=0.0, training mode still drops values.\nGive `dropout` itself to every "
+        "nn.Dropout and to every part that takes it. A part that is not told uses its default.",
+    )
+    require(
+        drops(module, x, alone),
+        "H-no-dropout",
+        f"with dropout=0.5, training mode drops nothing {place}.\nIs there an nn.Dropout with that "
+        "rate, and does `forward` use its result?",
+    )
+    return module
+
+
+def check_handed_down(make: Callable[[], Any], part: nn.Module, **expected: float) -> None:
+    """The constructor of `part`'s class receives these arguments when `make` runs."""
+    kind: Any = type(part)
+    original, received = kind.__init__, []
+
+    def record(*args: Any, **kwargs: Any) -> None:
+        bound = inspect.signature(original).bind(*args, **kwargs)
+        bound.apply_defaults()
+        received.append(bound.arguments)
+        original(*args, **kwargs)
+
+    kind.__init__ = record
+    try:
+        make()
+    finally:
+        kind.__init__ = original
+    for arguments in received:
+        for name, value in expected.items():
+            require(
+                arguments.get(name, value) == value,
+                "K-not-passed",
+                f"it was given {name}={value}, but its {kind.__name__} gets "
+                f"{name}={arguments.get(name)}.\nPass it on, in the order that {kind.__name__} "
+                f"takes: ({', '.join(list(arguments)[1:])}).",
+            )
+
+
+def reaches(function: Any, x: Tensor, source: Any, target: Any) -> bool:
+    """Whether a change to `x[source]` changes the output at `[target]`."""
+    changed = x.clone()
+    changed[source] = torch.randn_like(x[source]) * 2
+    return not close(*(tensor(run(function, each.clone()))[target] for each in (x, changed)))
+
+
+def check_causal(function: Any, x: Tensor) -> None:
+    require(
+        not reaches(function, x, slice(1, None), 0),
+        "X-batch-leak",
+        "changing one window of the batch changes the output for another.\nThey are separate "
+        "examples. Does a softmax, mean or reshape run over axis 0?",
+    )
+    for t in range(1, x.shape[1]):
+        require(
+            not reaches(function, x, (slice(None), t), (slice(None), slice(t))),
+            "X-future-leak",
+            f"changing the input at position {t} changes the output at an earlier position.\n"
+            "The model could read the answer. Look at the mask, and at any softmax, mean or "
+            "reshape that runs over the T axis.",
+        )

@@ -1,0 +1,296 @@
+"""Stage 5."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gptcourse.checks.block import check_norm
+from gptcourse.checks.devices import fails_on_gpu
+from gptcourse.checks.findings import advise, blaming, require
+from gptcourse.checks.layers import build, check_dropout, check_handed_down, trainable
+from gptcourse.checks.loss import check_language_model, cross_entropy
+from gptcourse.checks.probes import (
+    Variant,
+    call,
+    diagnose,
+    number,
+    other_sizes,
+    same_gradients,
+    tensor,
+)
+from gptcourse.checks.registry import checks
+
+B, T, V, C, N_HEAD, N_LAYER, BLOCK_SIZE = 4, 5, 11, 12, 2, 3, 7
+
+
+def embedded(
+    idx: Tensor,
+    tokens: Tensor,
+    places: Tensor,
+    positions: Any = lambda idx: torch.arange(idx.shape[1]),
+    add: Any = torch.add,
+) -> Tensor:
+    return add(tokens[idx], places[positions(idx) % len(places)].expand(*idx.shape, -1))
+
+
+EMBEDDINGS: list[Variant] = [
+    ("P-no-pos", {"add": lambda tokens, places: tokens},
+     "the positions are never added, so a token looks the same wherever it stands.\nIs the sum of "
+     "both embeddings what you pass on?"),
+    ("P-no-token", {"add": lambda tokens, places: places},
+     "only the positions are used, and the tokens are lost.\nAdd both embeddings."),
+    *(("P-not-added", {"add": add}, f"the two embeddings are {how}.\nAdd them, and nothing more.")
+      for how, add in [("multiplied", torch.mul), ("subtracted", torch.sub),
+                       ("averaged", lambda a, b: (a + b) / 2),
+                       ("weighted unequally", lambda a, b: a * a.shape[-1] ** 0.5 + b)]),
+    ("P-pos-ids", {"positions": lambda idx: idx},
+     "`pos_emb` is given the token ids.\nGive it the positions: 0 to T - 1."),
+    ("P-pos-by-batch", {"positions": lambda idx: torch.arange(len(idx))[:, None]},
+     "the positions count the windows of the batch.\nT is axis 1 of `idx`."),
+    ("P-pos-offset", {"positions": lambda idx: torch.arange(idx.shape[1]) + 1},
+     "the positions start at 1.\nThey are row numbers, from 0 to T - 1."),
+    *(("P-pos-same", {"positions": lambda idx, i=i: torch.tensor([i % idx.shape[1]])},
+       "every token gets the same position.\nYou need all T of them, from `torch.arange`.")
+      for i in (0, -1)),
+]  # fmt: skip
+
+
+@contextmanager
+def at_full_length() -> Iterator[None]:
+    with (
+        blaming("P-pos-by-batch", "the positions count the windows. T is axis 1 of `idx`.",
+                rf"a \(({BLOCK_SIZE}|{B})\) must match the size of tensor b \(({B}|{BLOCK_SIZE})\)"),
+        blaming("P-pos-offset", "a position is past the end of `pos_emb`. They run from 0 to "
+                "T - 1, where T is axis 1 of `idx`.", "index out of range in self"),
+    ):  # fmt: skip
+        yield
+
+
+def when_shorter() -> Any:
+    return blaming(
+        "P-pos-full",
+        "it works when T equals block_size, but not on a shorter input, such as a prompt. Use only "
+        "the first T positions.",
+        when="crashed",
+    )
+
+
+def check_device(function: Any, *args: Any) -> None:
+    require(
+        not fails_on_gpu(function, *args),
+        "P-pos-device",
+        "the values are right, but the positions are made on the CPU, so this would crash on a "
+        "GPU.\nMake them where the ids are, with `device=idx.device`.",
+    )
+
+
+@checks(
+    "embed",
+    "Both tables are looked up in the same way. One takes the ids; what does the other take?",
+    "The tokens give (B, T, n_embd). The positions, 0 to T - 1, give (T, n_embd), which "
+    "broadcasts over the batch.",
+    "`torch.arange(T, device=idx.device)` makes the positions, on the same device as the ids.",
+)
+def check_embed(embed: Any) -> None:
+    tables = nn.Embedding(V, C), nn.Embedding(BLOCK_SIZE, C)
+    weights = {"`tok_emb`": tables[0].weight, "`pos_emb`": tables[1].weight}
+
+    def probe(idx: Tensor) -> None:
+        out = tensor(call(embed, idx, *tables), (*idx.shape, C), "(B, T, n_embd)")
+        reference = partial(embedded, idx, *weights.values())
+        recipe = "Add `tok_emb` of the ids to `pos_emb` of the positions 0 to T - 1."
+        diagnose(out, reference, EMBEDDINGS, recipe)
+        same_gradients(out, reference(), weights)
+
+    with at_full_length():
+        probe(torch.randint(BLOCK_SIZE, (B, BLOCK_SIZE)))
+    with when_shorter():
+        probe(torch.randint(V, (B, T)))
+    with other_sizes("one token"):
+        probe(torch.tensor([[V - 1]]))
+    check_device(embed, torch.randint(V, (B, T)), *tables)
+
+
+def table_of(embedding: Any) -> Tensor:
+    return tensor(getattr(embedding, "weight", embedding)).squeeze(0)
+
+
+def in_turn(blocks: list[Any], x: Tensor) -> Tensor:
+    return reduce(lambda x, block: block(x), blocks, x)
+
+
+def logits_of(
+    gpt: Any,
+    idx: Tensor,
+    stack: Any = lambda blocks, x, norm: norm(in_turn(blocks, x)),
+    **switches: Any,
+) -> Tensor:
+    x = embedded(idx, table_of(gpt.tok_emb), table_of(gpt.pos_emb), **switches)
+    return gpt.head(stack(list(gpt.blocks), x, gpt.ln_f))
+
+
+STACKS: list[Variant] = [
+    ("P-no-final-norm", {"stack": lambda blocks, x, norm: in_turn(blocks, x)},
+     "`ln_f` is not applied.\nThe blocks only ever add to x, so it needs one last norm before "
+     "`head`."),
+    ("P-norm-early", {"stack": lambda blocks, x, norm: in_turn(blocks, norm(x))},
+     "`ln_f` comes before the blocks.\nIt belongs between the last block and `head`."),
+    ("P-norm-each", {"stack": lambda blocks, x, norm: in_turn(
+        [step for block in blocks for step in (block, norm)], x)},
+     "`ln_f` is applied after every block.\nApply it once, after the loop."),
+    ("P-blocks-unused", {"stack": lambda blocks, x, norm: norm(x)},
+     "the blocks have no effect on the logits.\nAre they called, and is their result kept?"),
+    *(("P-one-block", {"stack": lambda blocks, x, norm, i=i: norm(blocks[i](x))},
+       f"only the {which} block affects the logits.\nEach block reads the output of the one before.")
+      for which, i in (("first", 0), ("last", -1))),
+    *(("P-extra-residual", {"stack": stack},
+       "x is added to the output of the blocks.\nEach Block already has its skip connections.")
+      for stack in (lambda blocks, x, norm: norm(x + in_turn(blocks, x)),
+                    lambda blocks, x, norm: norm(reduce(lambda x, b: x + b(x), blocks, x)))),
+]  # fmt: skip
+
+
+def check_parts(gpt: Any, V: int, C: int, n_layer: int, block_size: int) -> None:
+    require(
+        gpt.block_size == block_size,
+        "P-globals",
+        f"it was given block_size={block_size}, but `self.block_size` is {gpt.block_size}.",
+    )
+    for name, rows, size, diagnosis in (
+        ("tok_emb", "vocab_size", V, "P-tok-size"),
+        ("pos_emb", "block_size", block_size, "P-pos-size"),
+    ):
+        shape = tuple(table_of(getattr(gpt, name)).shape)
+        require(
+            shape == (size, C) and not isinstance(getattr(gpt, name), nn.Linear),
+            diagnosis,
+            f"`self.{name}` should be an nn.Embedding of ({rows}, n_embd), here {(size, C)}, but "
+            f"it is {getattr(gpt, name)!r:.60}.",
+        )
+    container = isinstance(gpt.blocks, nn.Sequential | nn.ModuleList)
+    blocks = [block for block in gpt.blocks if hasattr(block, "sa")] if container else []
+    require(
+        len(blocks) == n_layer,
+        "P-depth",
+        f"with n_layer={n_layer}, `self.blocks` should be an nn.Sequential or nn.ModuleList of "
+        f"that many Blocks, but it holds {len(blocks)}.",
+    )
+    require(
+        len(set(blocks)) == n_layer,
+        "P-same-block",
+        "`self.blocks` holds one and the same Block several times, so all share their weights.\n"
+        "`[block] * n` repeats an object. Call `Block(...)` once for each layer.",
+    )
+    require(
+        getattr(gpt.ln_f, "normalized_shape", None) != (V,),
+        "P-norm-logits",
+        "`ln_f` is sized for the logits, whose spread it would fix for ever.\nIt belongs before "
+        "`head`, where x is n_embd wide.",
+    )
+    with blaming("P-head-size", "`self.head` must be a layer from n_embd to vocab_size."):
+        tensor(call(gpt.head, torch.randn(B, C)), (B, V), "(..., vocab_size)")
+
+
+def check_start(GPT: Any) -> None:
+    gpt, (idx, targets) = call(GPT, V, 64, 1, 1, BLOCK_SIZE, 0.0), torch.randint(V, (2, 16, T))
+    check_norm(gpt, "ln_f", torch.randn(B, T, 64))
+    loss = cross_entropy(call(gpt, idx)[0], targets)
+    require(
+        loss < math.log(V) + 2,
+        "P-big-init",
+        f"before any training the loss is {loss:.1f}, where a blind guess gets {math.log(V):.1f}."
+        "\nThe weights of `head` start too large. If it shares them with `tok_emb`, start them "
+        "with a standard deviation of about 0.02.",
+    )
+    require(
+        any(p.dim() > 1 and p.std() > 0 for p in gpt.blocks.parameters()),
+        "P-zero-init",
+        "the blocks' weights all start equal, so their units can never come to differ.\nKeep the "
+        "random start that torch gives them.",
+    )
+
+
+@checks(
+    "GPT",
+    "You have every part already: embed, run the blocks in turn, normalise, and score each token.",
+    "(B, T) ids become (B, T, n_embd) and stay so through the blocks and `ln_f`. `head` makes them "
+    "(B, T, vocab_size). `tok_emb` has vocab_size rows, and `pos_emb` has block_size.",
+    "`nn.Sequential(*[Block(...) for _ in range(n_layer)])` makes separate blocks and calls them in "
+    "turn. `forward` starts with `embed`, and ends as the Bigram's does.",
+)
+def check_gpt(GPT: Any) -> None:
+    parts = "block_size tok_emb pos_emb blocks ln_f head"
+
+    def make(dropout: float, sizes: tuple[int, ...] = (V, C, N_HEAD, N_LAYER, BLOCK_SIZE)) -> Any:
+        gpt = build(GPT, *sizes, dropout, parts=parts, plain_list="P-plain-list")
+        check_parts(gpt, *sizes[:2], *sizes[3:])
+        return gpt
+
+    def probe(gpt: Any, idx: Tensor) -> None:
+        recipe = "The order is: both embeddings added, each block in turn, `ln_f`, `head`."
+        reference = partial(logits_of, gpt, idx)
+        check_language_model(gpt, idx, reference, EMBEDDINGS + STACKS, recipe, trainable(gpt))
+
+    gpt, idx = make(0.0), torch.randint(V, (B, T))
+    with (
+        at_full_length(),
+        blaming("P-norm-logits", "`ln_f` must come before `head`.", rf"normalized_shape.*{V}\]"),
+    ):
+        probe(gpt, torch.randint(BLOCK_SIZE, (B, BLOCK_SIZE)))
+    with when_shorter():
+        probe(gpt, idx)
+    with blaming("P-globals", "it is right for one set of sizes, but not for another. Use only the "
+                 "arguments, and no fixed numbers."):  # fmt: skip
+        probe(make(0.0, (17, 6, 3, 1, 4)), torch.tensor([[16]]))
+    check_dropout(make, idx, "in the blocks")
+    block = next(block for block in gpt.blocks if hasattr(block, "sa"))
+    check_handed_down(partial(make, 0.5), block, n_head=N_HEAD, block_size=BLOCK_SIZE, dropout=0.5)
+    check_start(GPT)
+    check_device(gpt, idx)
+
+
+@checks(
+    "count_parameters",
+    "A module can list its own parameters, those of all its parts included.",
+    "Each parameter is a tensor. One of shape (3, 4) holds 12 numbers, and you want the total.",
+    "Loop over `model.parameters()`, and add up each one's `numel()`.",
+)
+def check_count_parameters(count_parameters: Any) -> None:
+    inner = nn.Sequential(nn.Linear(5, 7), nn.LayerNorm(7))
+    model = nn.Sequential(nn.Embedding(11, 5), inner, nn.Linear(5, 11, bias=False))
+    model[2].weight = model[0].weight
+    inner.register_buffer("mask", torch.ones(3, 3))
+    model.register_parameter("gains", nn.Parameter(torch.ones(2, 3, 4)))
+
+    def count(tensors: Any = nn.Module.parameters, size: Any = Tensor.numel) -> float:
+        return float(sum(size(each) for each in tensors(model)))
+
+    variants: list[Variant] = [
+        ("C-tensors", {"size": lambda p: 1},
+         "you count the tensors, not the numbers in them.\nA (3, 4) tensor holds 12."),
+        *(("C-size", {"size": size}, f"you count {what}.\nA (3, 4) tensor holds 12 numbers.")
+          for what, size in [("only the first axis of each tensor", len),
+                             ("the sum of each tensor's sizes", lambda p: sum(p.shape))]),
+        ("C-values", {"size": lambda p: p.sum().item()},
+         "you add up the values of the parameters.\nCount them instead."),
+        ("C-state-dict", {"tensors": lambda m: m.state_dict().values()},
+         "buffers are counted, and shared weights twice.\n`parameters()` lists only what is learned."),
+        *(("C-twice", {"tensors": lambda m, deep=deep: [
+            p for part in m.modules() for p in part.parameters(deep)]},
+           "some parameters are counted more than once.\n`model.parameters()` reaches into every "
+           "part, and lists each once.") for deep in (True, False)),
+        ("C-no-bias", {"tensors": lambda m: [p for p in m.parameters() if p.dim() > 1]},
+         "biases and gains are left out.\nThey are parameters too."),
+    ]  # fmt: skip
+    result = call(count_parameters, model)
+    recipe = (
+        "Count every number in every tensor of `model.parameters()`, and return the plain total."
+    )
+    diagnose(number(result), count, variants, recipe)
+    if isinstance(result, float | Tensor):
+        advise("X-plain-number", "return a plain int.")

@@ -1,0 +1,227 @@
+"""Calling an answer, and comparing what comes back with right and known wrong results."""
+
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gptcourse.checks.crashes import describe, explain, is_gap, is_learners, their_line
+from gptcourse.checks.findings import Mistake, blaming, require, sentence
+
+# Counted rather than timed, so that a busy machine reaches the same verdict.
+MAX_LINES = 300_000
+
+# A diagnosis id, the switches that make a reference function commit the mistake, and a message.
+Variant = tuple[str, dict[str, Any], str]
+
+
+class Endless(BaseException):
+    """Stops a loop. It is not an Exception, so that the loop's own `except` lets it through."""
+
+
+def run(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Runs the learner's code. A crash or an endless loop becomes a Mistake."""
+    lines = itertools.count()
+
+    def trace(frame: FrameType, event: str, arg: object) -> Any:
+        if event == "call" and not is_learners(frame):
+            return None
+        if next(lines) > MAX_LINES:
+            raise Endless
+        return trace
+
+    debugger = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        try:
+            return function(*args, **kwargs)
+        finally:
+            sys.settrace(debugger)
+    except Endless as error:
+        lines_seen = ["your code was still running long after it should have finished, here:"]
+        lines_seen += [*their_line(error), "What is meant to end that loop, and does it change?"]
+        raise Mistake("X-endless", "\n".join(lines_seen)) from None
+    except (Exception, SystemExit) as error:
+        if is_gap(error) or isinstance(error, Mistake):
+            raise
+        raise explain(error, written(function, args, kwargs)) from error
+
+
+def call(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Like `run`, but on copies of any tensors, and something must be returned."""
+    result = run(function, *(a.clone() if isinstance(a, Tensor) else a for a in args), **kwargs)
+    if result is None:
+        raise Mistake(
+            "X-no-return",
+            f"the call {written(function, args, kwargs)} gave back None.\n"
+            "Does every path through your code end in `return` and a value?",
+        )
+    return result
+
+
+def raised(function: Any, *args: Any) -> BaseException | None:
+    """The exception that a call ends in, if any."""
+    try:
+        run(function, *args)
+    except Mistake as mistake:
+        return mistake.__cause__ or mistake
+    return None
+
+
+def written(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    shown = [*map(describe, args), *(f"{key}={describe(value)}" for key, value in kwargs.items())]
+    name = getattr(function, "__name__", f"{type(function).__name__}.forward")
+    return f"{name}({', '.join(shown)})"
+
+
+def tensor(result: Any, shape: Sequence[int] | None = None, axes: str = "") -> Tensor:
+    """`result`, once it is known to be a tensor of this shape. `axes` names them: "(B, T)"."""
+    require(
+        isinstance(result, Tensor),
+        "X-type",
+        f"the result should be one tensor, but it is of type {type(result).__name__}.\n"
+        "A list of tensors becomes one with `torch.stack` or `torch.cat`; a method needs its "
+        "parentheses; and a comma in the `return` line makes a tuple.",
+    )
+    if shape is not None and result.shape != tuple(shape):
+        raise Mistake(
+            "X-shape",
+            f"the result has shape {tuple(result.shape)}, but it should be {axes}, here "
+            f"{tuple(shape)}.\nPrint `.shape` after each line to find where the two part ways.",
+        )
+    return result
+
+
+def pair(result: Any, names: str) -> tuple[Any, Any]:
+    require(
+        isinstance(result, tuple | list) and len(result) == 2,
+        "X-pair",
+        f"it should always return the two values {names}, but it returned {describe(result)}.",
+    )
+    return result[0], result[1]
+
+
+def number(result: Any) -> float:
+    one = isinstance(result, Tensor | np.ndarray) and result.reshape(-1).shape[0] == 1
+    require(
+        one or isinstance(result, int | float | np.number),
+        "X-type",
+        f"the result should be one number, but it is {describe(result)}.\n"
+        "If it is a method, such as `.item`, call it.",
+    )
+    return float(result.item() if one else result)
+
+
+def close(a: Any, b: Any, tolerance: float = 2e-4) -> bool:
+    a, b = torch.as_tensor(a).double(), torch.as_tensor(b).double()
+    return a.shape == b.shape and torch.allclose(a, b, tolerance, tolerance, equal_nan=True)
+
+
+def row(values: Tensor) -> str:
+    return "  ".join(f"{value:.3g}" for value in values.flatten()[:8].tolist())
+
+
+def contrast(yours: Tensor, expected: Tensor) -> str:
+    """The first row on which two tensors differ."""
+    if yours.shape != expected.shape:
+        return f"Your shape: {tuple(yours.shape)}. Expected: {tuple(expected.shape)}."
+    places = itertools.product(*map(range, expected.shape[:-1]))
+    place = next((p for p in places if not close(yours[p], expected[p])), ())
+    at = f" at {list(place)}" if place else ""
+    return f"Yours{at}:    {row(yours[place])}\nExpected{at}: {row(expected[place])}"
+
+
+def diagnose(
+    yours: Any,
+    reference: Callable[..., Any],
+    variants: Sequence[Variant],
+    otherwise: str,
+    evidence: str | None = None,
+    same: Callable[[Any, Any], bool] = close,
+    properties: Callable[[], None] = lambda: None,
+) -> None:
+    """Returns if `yours` is what `reference()` gives. If not, names the mistake.
+
+    That is the first variant, or pair of variants, whose switches make the reference give
+    `yours`. Failing that it is whatever `properties` raises, and last of all `otherwise`.
+    """
+    expected = reference()
+    if same(yours, expected):
+        return
+    if evidence is None:
+        evidence = contrast(torch.as_tensor(yours), torch.as_tensor(expected))
+    for diagnosis, switches, message in variants:
+        if same(yours, reference(**switches)):
+            seen, _, pointer = message.partition("\n")
+            raise Mistake(diagnosis, "\n".join(filter(None, [seen, evidence, pointer])))
+    # A NaN hides whatever else went wrong, so it cannot show two mistakes.
+    if not torch.as_tensor(yours).isnan().all():
+        for (diagnosis, one, first), (_, two, second) in itertools.combinations(variants, 2):
+            if not one.keys() & two.keys() and same(yours, reference(**one, **two)):
+                lines = [first, f"There is a second mistake. {sentence(second)}", evidence]
+                raise Mistake(diagnosis, "\n".join(filter(None, lines)))
+    properties()
+    raise Mistake(
+        "X-values", f"the result matches no mistake that I know.\n{evidence}\n{otherwise}"
+    )
+
+
+def keeps_input(function: Any, x: Tensor, *args: Any, diagnosis: str = "X-changes-input") -> None:
+    given = x.clone()
+    run(function, given, *args)
+    require(
+        close(given, x),
+        diagnosis,
+        "it overwrites the tensor that it is given, which the caller may still need: `+=`, `/=`, "
+        "`x[...] = ` and methods that end in `_` all do that. Make a new tensor instead.",
+    )
+
+
+def same_gradients(yours: Tensor, expected: Tensor, sources: dict[str, Tensor]) -> None:
+    """Both results send the same gradient back to each of the named tensors."""
+    cut = "`.detach()`, `.data`, `.item()`, `torch.tensor(...)` and `no_grad` all cut the chain."
+    for name, source in sources.items():
+        require(source.requires_grad, "X-detached", f"{name} is frozen, so it can never learn.")
+    require(
+        yours.requires_grad,
+        "X-detached",
+        f"the values are right, but no gradient flows back through them.\n{cut}",
+    )
+    direction, inputs = torch.randn(expected.shape), list(sources.values())
+    with blaming("X-backward", "the values are right, but the backward pass fails."):
+        got = run(torch.autograd.grad, (yours * direction).sum(), inputs, materialize_grads=True)
+    wanted = torch.autograd.grad((expected * direction).sum(), inputs, materialize_grads=True)
+    for name, a, b in zip(sources, got, wanted, strict=True):
+        require(
+            a.isfinite().all(),
+            "X-backward",
+            f"the values are right, but the gradient of {name} is NaN.\n"
+            "Is something multiplied by an infinity, or divided by 0, before it is masked?",
+        )
+        require(
+            close(a, b, 1e-2 * max(1.0, b.abs().max().item())),
+            "X-detached",
+            f"the values are right, but {name} gets the wrong gradient, or none.\n{cut}",
+        )
+
+
+def other_sizes(sizes: str) -> Any:
+    """For a second probe, after the first has passed."""
+    return blaming(
+        "X-sizes",
+        f"it is right for some sizes, but not with {sizes}. Is a size written as a number, or does "
+        "a bare `squeeze()` drop an axis of length 1?",
+    )
+
+
+def other_axes(axes: str) -> Any:
+    return blaming(
+        "X-leading-axes",
+        f"it is right for three axes, but not for {axes}. The `...` in the docstring "
+        "stands for any number of axes, so count axes from the end: -1, -2.",
+    )
