@@ -1,5 +1,6 @@
 """The run folder: written by notebook 6 and by `gptcourse train`, and holding only data."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -87,6 +88,11 @@ def is_vacant(folder: Path) -> bool:
     )
 
 
+def require_vacant(folder: Path) -> None:
+    if not is_vacant(folder):
+        raise CourseError(f"{folder} already exists, and is never overwritten. Choose another.")
+
+
 def new_folder(folder: str | Path | None = None) -> Path:
     """Makes `folder`, or else the next numbered one in the work folder."""
     if folder is None:
@@ -98,17 +104,22 @@ def new_folder(folder: str | Path | None = None) -> Path:
                 return runs / f"{number:03}"
     assert folder is not None
     folder = Path(folder).expanduser()
-    if not is_vacant(folder):
-        raise CourseError(f"{folder} already exists, and is never overwritten. Choose another.")
+    require_vacant(folder)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
-def write_plot(folder: Path, history: History, levels: Baselines | None = None) -> None:
+def write_plot(
+    folder: Path, history: History, levels: Baselines | None = None, kept_step: int | None = None
+) -> None:
     from gptcourse.views.curves import loss_figure  # sampling has no need of matplotlib
 
     if history:
-        loss_figure(history, levels).savefig(folder / "loss.png", dpi=110)
+        figure, png = loss_figure(history, levels, kept_step), io.BytesIO()
+        if kept_step is not None:
+            figure.suptitle(f"The run overfits, so the weights of step {kept_step:,} were kept")
+        figure.savefig(png, format="png", dpi=110)
+        write_atomically(folder / "loss.png", png.getvalue())
 
 
 def save_run(
@@ -184,12 +195,17 @@ def load_run(folder: str | Path) -> Run:
     return Run(folder, model.eval(), tokenizer, record.history, before, after, record)
 
 
+def newest_first() -> list[Path]:
+    """The runs in the work folder."""
+    records = (work_folder() / "runs").glob(f"*/{RECORD}")
+    return [p.parent for p in sorted(records, key=lambda p: (p.stat().st_mtime_ns, p))][::-1]
+
+
 def latest_run(text: str | None = None) -> Run | None:
     """The newest run in the work folder; with a text, the newest that was trained on it."""
-    records = (work_folder() / "runs").glob(f"*/{RECORD}")
     wanted = None if text is None else text_hash(text)
-    for path in sorted(records, key=lambda path: (path.stat().st_mtime_ns, path), reverse=True):
-        record = read_record(path.parent)
+    for folder in newest_first():
+        record = read_record(folder)
         if wanted in (None, record.text_hash) and (record.history or not record.training):
-            return load_run(path.parent)
+            return load_run(folder)
     return None

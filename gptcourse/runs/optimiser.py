@@ -1,0 +1,86 @@
+"""Muon for the blocks' matrices and Adam for the rest, on one flat float32 copy of the weights.
+
+Flat, an update takes a few large operations where `torch.optim` takes many small ones, the model
+itself can be bfloat16, and a checkpoint is a handful of tensors.
+"""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+
+from gptcourse.runs.plan import Plan
+from solutions.extras.muon import orthogonalise
+
+BETAS = (0.9, 0.99)
+
+
+class Optimiser:
+    def __init__(self, model: nn.Module, plan: Plan, bf16: bool) -> None:
+        self.model, self.plan = model, plan
+        self.precision = torch.bfloat16 if bf16 else torch.float32
+        by_shape, others = defaultdict(list), []
+        for name, weight in model.named_parameters():
+            if name.startswith("blocks.") and weight.ndim == 2 and "_emb." not in name:
+                by_shape[weight.shape].append(weight)
+            else:
+                others.append(weight)
+        self.stacks = [(len(stack), *shape) for shape, stack in by_shape.items()]
+        self.parameters = [weight for stack in by_shape.values() for weight in stack] + others
+        self.sizes = [weight.numel() for weight in self.parameters]
+
+        self.weights = torch.cat([weight.detach().flatten() for weight in self.parameters]).float()
+        self.average = self.weights.clone()
+        self.momentum = torch.zeros_like(self.weights)
+        self.variance = self.weights.new_zeros(sum(weight.numel() for weight in others))
+        # Tensors, so that a CUDA graph reads their present values when it is replayed.
+        self.count, self.rate = self.weights.new_zeros(()), self.weights.new_zeros(())
+
+    @torch.no_grad()
+    def step(self) -> None:
+        plan = self.plan
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
+        gradient = torch.cat([grad.flatten() for grad in grads]).float()
+        self.count += 1
+        sizes = [n * rows * columns for n, rows, columns in self.stacks] + [len(self.variance)]
+        flat = (self.weights, gradient, self.momentum)
+        *stacks, rest = zip(*(tensor.split(sizes) for tensor in flat), strict=True)
+
+        rate = self.rate * plan.muon_rate
+        for shape, (weights, grad, momentum) in zip(self.stacks, stacks, strict=True):
+            ahead = grad.lerp_(momentum.lerp_(grad, 1 - plan.momentum), plan.momentum)  # Nesterov
+            update = orthogonalise(ahead.view(shape).to(self.precision))
+            weights.mul_(1 - rate * plan.weight_decay)
+            weights.view(shape).addcmul_(update, rate, value=-(max(1, shape[1] / shape[2]) ** 0.5))
+
+        weights, grad, momentum = rest
+        momentum.lerp_(grad, 1 - BETAS[0])
+        self.variance.lerp_(grad * grad, 1 - BETAS[1])
+        spread = (self.variance / (1 - BETAS[1] ** self.count)).sqrt_().add_(1e-10)
+        weights -= momentum / spread * (self.rate * plan.adam_rate / (1 - BETAS[0] ** self.count))
+
+        self.average.lerp_(self.weights, 1 / (1 + self.count / 10).clamp(max=plan.average_over))
+        self.load(self.weights)
+
+    @torch.no_grad()
+    def load(self, flat: Tensor) -> None:
+        """Puts these weights into the model."""
+        for weight, values in zip(self.parameters, flat.split(self.sizes), strict=True):
+            weight.copy_(values.view(weight.shape))
+
+    def state_dict_of(self, flat: Tensor) -> dict[str, Tensor]:
+        """The model's state dict, with these weights at full precision."""
+        exact = dict(zip(self.parameters, flat.split(self.sizes), strict=True))
+        named = self.model.state_dict(keep_vars=True)
+        return {
+            name: exact.get(tensor, tensor).view(tensor.shape) for name, tensor in named.items()
+        }
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that a checkpoint must hold."""
+        names = ("weights", "average", "momentum", "variance", "count")
+        buffers = self.model.state_dict(keep_vars=True).items()
+        return {
+            **{name: getattr(self, name) for name in names},
+            **{f"model.{name}": t for name, t in buffers if not isinstance(t, nn.Parameter)},
+        }

@@ -1,0 +1,147 @@
+"""From a budget and the length of a text to a model's size and a way to train it.
+
+docs/performance.md says where the constants come from.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from gptcourse.errors import CourseError
+
+SIZES = [(2, 32), (2, 64), (3, 96), (3, 128), (4, 128), (5, 160), (5, 192), (6, 256), (6, 384)]
+SIZES += [(8, 512), (12, 768)]  # (n_layer, n_embd)
+TOKENS_PER_WEIGHT = 5  # the largest model that gets to read this much is the one to train
+WEIGHTS_PER_CHARACTER = 8  # a larger model than this only memorises
+MOST_EPOCHS = 30
+SHORT_CONTEXT = 64
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. None leaves the choice to `make_plan`."""
+
+    model: str = "fast"
+    seconds: float | None = None
+    steps: int | None = None
+    seed: int = 0
+    n_layer: int | None = None
+    n_head: int | None = None
+    n_embd: int | None = None
+    block_size: int | None = None
+    batch_size: int | None = None
+    fp32: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    n_layer: int
+    n_head: int
+    n_embd: int
+    block_size: int
+    batch_size: int  # windows of block_size in each step
+    steps: int | None = None  # the run ends at `steps` or `seconds`, whichever comes first
+    seconds: float | None = None
+    early_context: int | None = None  # shorter windows, and more of them, for most of the run
+    dropout: float = 0.0
+    muon_rate: float = 0.02
+    adam_rate: float = 0.01
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    average_over: float = 1.0  # steps; the weights that are kept are a moving average
+    held_out: int = 0  # characters of training text that only choose among the weights
+    estimate_tokens: int = 1024  # for each point of the loss curve
+    final_tokens: int = 250_000  # more validation text than this is only sampled
+
+    def config(self, vocab_size: int) -> dict[str, float]:
+        sizes = ("n_embd", "n_head", "n_layer", "block_size", "dropout")
+        return {"vocab_size": vocab_size, **{name: getattr(self, name) for name in sizes}}
+
+    def progress(self, step: int, elapsed: float) -> float:
+        """From 0 to 1. Following the clock, the schedule ends on time even on a busy machine."""
+        return min(1.0, max(step / (self.steps or math.inf), elapsed / (self.seconds or math.inf)))
+
+    def rate(self, step: int, progress: float) -> float:
+        """The share of the full learning rate: up over 20 steps, level, then down."""
+        return min((step + 1) / 20, 1.0, 0.05 + (1 - progress) / 0.8)
+
+    def context(self, progress: float) -> int:
+        return self.early_context if self.early_context and progress < 0.75 else self.block_size
+
+
+def block_weights(model: str, n_layer: int, n_embd: int) -> int:
+    return (8 if model == "fast" else 12) * n_layer * n_embd**2
+
+
+def token_cost(model: str, n_layer: int, n_embd: int, vocab_size: int) -> int:
+    """Roughly the arithmetic in training on one token. Narrow layers waste more of it."""
+    return 6 * (block_weights(model, n_layer, n_embd) + n_embd * (vocab_size + 600 * n_layer))
+
+
+def make_plan(
+    request: Request, n_train: int, vocab_size: int, speed: float = 0.0, gpu: bool = False
+) -> Plan:
+    """`speed` is in units of `token_cost` per second. A request for steps ignores it."""
+    largest_batch = 32768 if gpu else 4096
+
+    def affordable_tokens(size: tuple[int, int]) -> float:
+        if request.steps:
+            return request.steps * min(max(request.steps, 512), largest_batch)
+        return (request.seconds or 0) * speed / token_cost(request.model, *size, vocab_size)
+
+    def fits(size: tuple[int, int]) -> bool:
+        most = min(affordable_tokens(size) / TOKENS_PER_WEIGHT, WEIGHTS_PER_CHARACTER * n_train)
+        return block_weights(request.model, *size) <= most
+
+    n_layer, n_embd = max(filter(fits, SIZES), default=SIZES[0])
+    n_layer, n_head, n_embd = request.n_layer or n_layer, *heads_and_width(request, n_embd)
+    affordable = affordable_tokens((n_layer, n_embd))
+    tokens = affordable if request.steps else min(affordable, MOST_EPOCHS * n_train)
+
+    block_size = request.block_size or (256 if tokens > 1e6 else 128 if tokens > 4e5 else 64)
+    block_size = min(block_size, n_train // (4 if request.block_size else 32))
+    wanted = min(max(1.2 * math.sqrt(tokens), 512), largest_batch, n_train / 4)
+    batch_size = request.batch_size or max(1, round(wanted / block_size))
+    batch = batch_size * block_size
+    steps = request.steps or max(1, round(tokens / batch))
+    epochs = steps * batch / n_train
+
+    muon_rate = 0.04 if n_embd <= 64 else 0.02
+    # Decay makes the weights forget. They should do so before the same text comes round again.
+    memory = max(30.0, min(steps, 0.7 * n_train / batch))
+    grows = request.model == "fast" and not (request.block_size or gpu) and epochs < 15
+    plan = Plan(
+        n_layer,
+        n_head,
+        n_embd,
+        block_size,
+        batch_size,
+        steps=request.steps,
+        early_context=SHORT_CONTEXT if grows and block_size > SHORT_CONTEXT else None,
+        dropout=0.0 if epochs < 15 else 0.2,
+        muon_rate=muon_rate,
+        adam_rate=muon_rate / 2,
+        weight_decay=1 / (muon_rate * memory),
+        average_over=max(1.0, steps / 30),
+        held_out=min(n_train // 12, 8192) if epochs > 2 else 0,
+        estimate_tokens=min(max(1024, steps * batch // 1000), 2**17),
+        final_tokens=max(250_000, steps * batch // 20),
+    )
+    if request.seconds is None:
+        return plan
+    final_share = min(0.8 * min(plan.final_tokens, n_train / 9) / affordable, 0.25)
+    most_steps = max(20, MOST_EPOCHS * n_train // batch)
+    return replace(plan, steps=most_steps, seconds=request.seconds * (1 - final_share))
+
+
+def heads_and_width(request: Request, n_embd: int) -> tuple[int, int]:
+    """Few, wide heads. Whichever of the two the user left open is made to fit the other."""
+    pair = 2 if request.model == "fast" else 1  # rotary positions turn channels in pairs
+    if request.n_head and not request.n_embd:
+        n_embd += -n_embd % (pair * request.n_head)
+    n_embd = request.n_embd or n_embd
+    fitting = (n for n in range(1, max(2, n_embd // 64) + 1) if n_embd % (pair * n) == 0)
+    n_head = request.n_head or max(fitting, default=1)
+    if n_embd % (pair * n_head):
+        heads = f"{'twice ' * (pair - 1)}--n-head ({n_head})"
+        raise CourseError(f"--n-embd ({n_embd}) must be a multiple of {heads}.")
+    return n_head, n_embd
