@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
-from gptcourse.catalog import Exercise, exercises
+from gptcourse.catalog import GAP, Exercise, exercises
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
 from gptcourse.settings import course_folder
@@ -50,11 +50,18 @@ def tags(cell: NotebookNode) -> list[str]:
 
 
 def exercise_cells(notebook: NotebookNode) -> Iterator[tuple[NotebookNode, Exercise]]:
+    """An instructor's own exercise is not in `solutions/`: its cell holds the marked answer."""
     for cell in notebook.cells:
-        if name := cell.metadata.get("exercise"):
-            if name not in exercises():
-                raise CourseError(f"A cell names the exercise {name!r}, but solutions/ has none.")
+        name = cell.metadata.get("exercise")
+        if name in exercises():
             yield cell, exercises()[name]
+        elif name and GAP.search(cell.source):
+            yield cell, Exercise(name, "__main__", cell.source)
+        elif name:
+            raise CourseError(
+                f"The exercise {name!r} is not in solutions/, so its cell needs the answer, "
+                "between the lines # BEGIN SOLUTION and # END SOLUTION."
+            )
 
 
 def lessons(course: Path, fill: Callable[[Exercise], str]) -> dict[str, NotebookNode]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from gptcourse.catalog import exercises
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
 from gptcourse.teaching.notebooks import as_text, exercise_cells, lesson_names, read
@@ -36,7 +37,7 @@ def refresh(course: Path) -> list[str]:
     for path in paths:
         notebook = read(path)
         for cell, exercise in exercise_cells(notebook):
-            if cell.source == exercise.stub:
+            if cell.source == exercise.stub or exercise.name not in exercises():
                 continue
             if not is_untouched(cell.source, committed(path)):
                 edited.append(f"{exercise.name} in {path.name}")

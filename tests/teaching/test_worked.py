@@ -1,0 +1,75 @@
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+from gptcourse.catalog import exercises
+from gptcourse.cli import main
+from gptcourse.teaching.notebooks import exercise_cells, lesson_names, read
+
+WIDGETS = """\
+import ipywidgets as widgets
+
+printed = widgets.Output()
+with printed:
+    print("from an " + "output")
+controls = [
+    widgets.Text("<b>" + "typed", description="text"),
+    widgets.SelectionSlider(options=[16, 32 * 3], value=32 * 3, description="size"),
+]
+widgets.VBox([*controls, widgets.HTML("<i>first " + "state</i>"), printed])"""
+
+
+def replace_lessons(course, sources):
+    for name in lesson_names(course):
+        (course / "notebooks" / name).unlink()
+    for name, source in sources.items():
+        path = course / "notebooks" / name
+        path.parent.mkdir(exist_ok=True)
+        nbformat.write(new_notebook(cells=[new_code_cell(source)]), path)
+
+
+def test_every_exercise_cell_holds_its_answer(course):
+    assert main(["worked", "worked"]) == 0
+    filled = {
+        exercise.name: cell.source
+        for name in lesson_names(course)
+        for cell, exercise in exercise_cells(read(course / "worked" / name))
+    }
+    assert filled == {name: exercise.answer for name, exercise in exercises().items()}
+
+
+def test_the_learners_notebooks_are_never_overwritten(course):
+    lesson = course / "notebooks" / "01_tokenizer.ipynb"
+    before = lesson.read_bytes()
+    assert main(["worked", "notebooks"]) == 0
+    assert lesson.read_bytes() == before
+
+
+@pytest.mark.parametrize("chosen", [False, True])
+def test_worked_notebooks_share_a_work_folder_of_their_own(course, monkeypatch, tmp_path, chosen):
+    names = ["01_tokenizer.ipynb", "extras/more.ipynb"]
+    record = "from gptcourse.settings import work_folder\n"
+    record += "open('used.txt', 'wb').write(bytes(work_folder()))"
+    replace_lessons(course, dict.fromkeys(names, record))
+    if not chosen:
+        monkeypatch.delenv("GPTCOURSE_WORK")
+    assert main(["worked", "worked", "--execute"]) == 0
+    expected = tmp_path / "work" if chosen else course / "worked" / "saved"
+    for name in names:
+        assert (course / "worked" / name).with_name("used.txt").read_bytes() == bytes(expected)
+
+
+def test_a_page_shows_widgets_without_a_kernel(course):
+    replace_lessons(course, {"01_tokenizer.ipynb": WIDGETS})
+    assert main(["worked", "worked", "--execute"]) == 0
+    page = (course / "worked" / "01_tokenizer.html").read_text(encoding="utf-8")
+    for shown in ("<i>first state</i>", "from an output", "&lt;b&gt;typed", "<code>96</code>"):
+        assert shown in page
+    assert "widget-view" not in page
+
+
+def test_a_failing_notebook_is_named_and_gets_no_page(course, capsys):
+    replace_lessons(course, {"01_tokenizer.ipynb": "1 / 0"})
+    assert main(["worked", "worked", "--execute"]) == 1
+    assert "01_tokenizer.ipynb stopped at ZeroDivisionError" in capsys.readouterr().err
+    assert not list(course.glob("worked/*.html"))
