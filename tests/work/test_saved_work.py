@@ -1,0 +1,105 @@
+import copy
+import os
+import pickle
+
+import pytest
+
+from gptcourse.catalog import exercises
+from gptcourse.cli import main
+from gptcourse.errors import CourseError
+from gptcourse.settings import work_folder
+from gptcourse.tutor import CheckFailed
+from gptcourse.work import keep_source, load_source, mine
+from gptcourse.work.assembly import core_exercises, reference_part
+from gptcourse.work.parts import part_file, save_part
+
+VOCAB = "def build_vocab(text):\n    return sorted({*text})  # MINE\n"
+
+
+def test_untouched_it_is_the_reference_for_every_exercise(capsys):
+    module = mine()
+    assert all(getattr(module, name).__name__ == name for name in exercises())
+    assert "solutions" not in module.__source__ and "SOLUTION" not in module.__source__
+    assert mine(quiet=True) is module
+    assert capsys.readouterr().out == "Every part is the reference's so far.\n"
+
+
+def test_its_models_can_be_copied_and_pickled():
+    model = mine().Bigram(3)
+    assert pickle.loads(pickle.dumps(copy.deepcopy(model))).table.weight.equal(model.table.weight)
+
+
+def test_one_short_line_says_whose_parts_are_in_it_at_every_point_of_the_course(capsys):
+    for name in core_exercises():
+        save_part(name, f"def {name}(): pass\n")
+        mine()
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == len(core_exercises()) and max(map(len, lines)) < 170
+    assert lines[0].startswith("Yours: build_vocab. ")
+    assert lines[7].startswith("Yours: all of notebooks 1, 2; average_past. ")
+    assert lines[-2].startswith("The reference's: generate. ")
+    assert lines[-1] == "Every part is yours."
+
+
+def test_a_failing_or_blank_attempt_never_replaces_a_passing_one(run):
+    run(VOCAB, "check(build_vocab)")
+    with pytest.raises(CheckFailed):
+        run("def build_vocab(text):\n    return list(text)", "check(build_vocab)")
+    run(exercises()["build_vocab"].stub, "check(build_vocab)")
+    assert "MINE" in mine().__source__
+
+
+def test_a_full_disk_keeps_the_last_answer_and_says_so(run, monkeypatch, capsys):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    run(VOCAB, "check(build_vocab)")
+    monkeypatch.setattr(os, "fsync", full)
+    run(VOCAB.replace("MINE", "NEWER"), "check(build_vocab)")
+    assert "No space left" in capsys.readouterr().out
+    assert "MINE" in mine().__source__
+
+
+@pytest.mark.parametrize("damage", [b"def build_vocab(:", b"import gone_away", b"", b"\xff\x00"])
+def test_a_part_that_no_longer_loads_is_reported_and_the_reference_stands_in(damage, capsys):
+    save_part("build_vocab", VOCAB)
+    part_file("build_vocab").write_bytes(damage)
+    assert mine().build_vocab("ba") == ["a", "b"]
+    assert "build_vocab no longer loads" in capsys.readouterr().out
+    assert main(["progress"]) == 0
+    assert "no longer loads" in capsys.readouterr().out
+    assert part_file("build_vocab").read_bytes() == damage
+
+
+def test_grading_neither_reads_nor_writes_the_work_folder(run, monkeypatch):
+    save_part("build_vocab", VOCAB)
+    monkeypatch.setenv("NBGRADER_EXECUTION", "autograde")
+    run(VOCAB.replace("MINE", "NEWER"), "check(build_vocab)")
+    assert "MINE" not in mine().__source__
+    assert load_source(keep_source(mine().__source__)).GPT
+    assert [path.read_text() for path in work_folder().rglob("*.*")] == [VOCAB]
+
+
+def test_progress_shows_what_is_done_and_what_comes_next(capsys):
+    save_part("build_vocab", VOCAB)
+    save_part("Head", reference_part("Head"))
+    main(["progress"])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[-3] for line in lines if line.endswith("done")] == ["build_vocab", "Head"]
+    assert sum(line.endswith("open") for line in lines) == len(exercises()) - 2
+    assert lines[-1].endswith("Next: CharTokenizer, in notebook 1.")
+
+
+def test_kept_source_outlives_later_edits_and_is_refused_if_changed():
+    save_part("build_vocab", VOCAB)
+    digest = keep_source(mine().__source__)
+    save_part("build_vocab", VOCAB.replace("MINE", "NEWER"))
+    assert "MINE" in load_source(digest).__source__
+    (path := work_folder() / "sources" / f"{digest}.py").write_text("raise SystemExit")
+    with pytest.raises(CourseError, match="changed"):
+        load_source(digest)
+    path.unlink()
+    with pytest.raises(CourseError, match="missing"):
+        load_source(digest)
+    with pytest.raises(CourseError, match="not the hash"):
+        load_source("../parts/tokenizer.build_vocab")
