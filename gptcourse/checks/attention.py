@@ -54,7 +54,8 @@ def transposing() -> Any:
         "H-dot-T",
         "the axes don't line up for the dot products. The queries, (..., T, head_size), must meet "
         "keys with their last two axes swapped. `.T` reverses every axis, the batch's too.",
-        when=r"(?s)(\.T\b|\.t\(\)|transpose|@|matmul|bmm).*(batch2 tensor|must match the size|t\(\))",
+        when=r"(?i)\b(q|query|queries)\b.*\n.*\nRuntimeError: (Expected size for first|t\(\))"
+        r"|(?-i:\.T\b).*\n.*\nRuntimeError",
     )
 
 
@@ -100,6 +101,12 @@ AVERAGES: list[Variant] = [
        "sum over?") for total in (lambda kept: kept.sum(0), lambda kept: kept.sum(0)[:, None])),
 ]  # fmt: skip
 
+WRONG_AXES: list[Variant] = [
+    ("A-axes", {"then": lambda means, axes=axes: means.mean(axes, keepdim=True).expand_as(means)},
+     f"the mean also runs over {what}.\nGive it a `dim`, so that it averages over time alone.")
+    for what, axes in [("the channels", 2), ("the batch", 0), ("the batch and channels", (0, 2))]
+]  # fmt: skip
+
 
 @checks(
     "average_past",
@@ -114,8 +121,8 @@ def check_average_past(average_past: Any) -> None:
         keeps_input(average_past, x)
         diagnose(
             tensor(call(average_past, x), shape, "(B, T, C)"),
-            lambda **switches: averages(shape[1], **switches) @ x,
-            AVERAGES,
+            lambda then=torch.clone, **switches: then(averages(shape[1], **switches) @ x),
+            [*AVERAGES, *WRONG_AXES],
             "Average over the T axis only: each window and each channel keeps its own mean.",
         )
 
@@ -181,8 +188,7 @@ def check_causal_softmax(causal_softmax: Any) -> None:
 
     probe_shapes(probe)
     check_extremes(lambda spread: call(causal_softmax, spread * torch.randn(32, T, T)))
-    with advisory():
-        keeps_input(causal_softmax, torch.randn(B, T, T))
+    keeps_input(causal_softmax, torch.randn(B, T, T))
     if not call(causal_softmax, 100 + torch.randn(B, T, T)).isfinite().all():
         advise("H-unstable", "`exp` overflows on large scores. `softmax` guards against that.")
     advise_on_device(causal_softmax, torch.randn(B, T, T))

@@ -165,7 +165,7 @@ def their_line(error: BaseException) -> list[str]:
             value = frame.f_locals.get(name)
         if name != "self" and value is not None and not inspect.isroutine(value):
             values[name] = f"{name}: {describe(value)}"
-    return [f"    {line}" for line in (code, ";  ".join(values.values())) if line]
+    return [f"  {line}" for line in (code, ";  ".join(values.values())) if line]
 
 
 def explain(error: BaseException, doing: str) -> Mistake:

@@ -137,9 +137,14 @@ def check_generate(generate: Any) -> None:
         prompt = torch.arange(len(logits))[:, None] % 2  # the sampler's probes repeat two rows
         return tensor(call(generate, Lookup(logits[:2]), prompt, 1, **options))[..., 1:]
 
-    with blaming("S-crop-batch", "the crop acts on the batch. Slice axis 1, not axis 0.",
-                 r"Expected size (8|6) but got size (6|8)|it gives \(6, "):  # fmt: skip
-        check_text(generate, B=8, T=2, new=3)
+    try:
+        with blaming("S-crop-batch", "the crop acts on the batch. Slice axis 1, not axis 0.",
+                     r"Expected size (8|6) but got size (6|8)|it gives \(6, "):  # fmt: skip
+            check_text(generate, B=8, T=3, new=3)
+    except Mistake as mistake:
+        if mistake.diagnosis == "S-context":  # wrong tokens can also come from wrong sampling
+            check_sampler(sample)
+        raise
     check_text(generate, B=2, T=3, new=9)
     check_text(generate, B=3, T=BLOCK_SIZE + 2, new=2, training=False)
     with other_sizes("a prompt of one token"):

@@ -19,7 +19,7 @@ from gptcourse.checks.attention import (
 )
 from gptcourse.checks.devices import fails_on_gpu
 from gptcourse.checks.findings import advise, blaming, require
-from gptcourse.checks.layers import build, check_causal, check_dropout, forward, trainable
+from gptcourse.checks.layers import build, check_causal, check_dropout, forward, is_mask, trainable
 from gptcourse.checks.probes import (
     Variant,
     call,
@@ -42,14 +42,13 @@ from gptcourse.checks.weights import (
 
 
 def head_output(
-    head: Any,
-    x: Tensor,
-    roles: tuple[str, str] = ("query", "key"),
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
     mix: Any = lambda weights, q, k, v: weights @ v,
     **switches: Any,
 ) -> Tensor:
-    q, k, v = (call(getattr(head, name), x) for name in (*roles, "value"))
-    return mix(attention(q, k, x.shape[-1], **switches), q, k, v)
+    return mix(attention(q, k, **switches), q, k, v)
 
 
 MIXES: list[Variant] = [
@@ -80,22 +79,25 @@ def check_output(head: Any, x: Tensor, head_size: int) -> None:
         "the output is (B, T, T), like the weights.\nUse them to mix the values, and return that.",
     )
     tensor(out, (*x.shape[:2], head_size), "(B, T, head_size)")
-    roles = ("query", "key")
-    if close(out, head_output(head, x, roles[::-1])) and x.shape[1] > 1:
-        advise("H-roles", "`key` and `query` have swapped roles. It learns equally well.")
-        roles = roles[::-1]
-    yours = weights_in(head, x)
-    expected = attention(*(getattr(head, name)(x) for name in roles))
+    q, k, v = head.query(x), head.key(x), head.value(x)
+    variants = [*SCORES, *WEIGHTS, scaled_late(head_size), *MIXES]
+    reference = partial(head_output, q, k, v, n_embd=x.shape[-1])
+    swapped = partial(head_output, k, q, v, n_embd=x.shape[-1])  # the same model, renamed
+    if out.isfinite().all() and not close(out, reference()):
+        for switches in ({}, *(switches for _, switches, _ in variants)):
+            if close(out, swapped(**switches)) and not close(out, reference(**switches)):
+                advise("H-roles", "`key` and `query` have swapped roles. It learns equally well.")
+                reference = swapped
+                break
+    yours, expected = weights_in(head, x), reference(mix=lambda weights, *_: weights)
 
     def properties() -> None:
-        check_causal(head, x)
-        if not out.isfinite().all() or close(yours @ head.value(x), out, 1e-3):
+        if not out.isfinite().all() or (close(yours @ v, out, 1e-3) and yours.min() > -1e-3):
             check_properties(yours, expected)
+        check_causal(head, x)
 
-    variants = [*SCORES, *WEIGHTS, scaled_late(head_size), *MIXES]
     recipe = f"{RECIPE} The output is those weights times the values, and nothing more."
     with picturing(yours, expected):
-        reference = partial(head_output, head, x, roles)
         evidence = weight_evidence(yours, expected)
         diagnose(out, reference, variants, recipe, evidence, properties=properties)
     same_gradients(out, reference(), {"`x`": x, **trainable(head)})
@@ -152,9 +154,9 @@ def check_head(Head: Any) -> None:
             check_output(make(0.0, sizes), inputs(*shape), sizes[1])
     check_extremes(lambda spread: weights_in(head, spread**0.5 * torch.randn(32, T, C)))
     check_head_dropout(make)
-    if any(p.shape[-2:] == (BLOCK_SIZE, BLOCK_SIZE) for p in head.parameters()):
+    if any(map(is_mask, head.parameters())):
         advise("H-mask-param", "the mask is counted as a parameter. Use `register_buffer`.")
-    loose = [name for name, value in vars(head).items() if isinstance(value, Tensor)]
+    loose = [name for name, value in vars(make(0.0)).items() if isinstance(value, Tensor)]
     require(
         not (loose and fails_on_gpu(head, x)),
         "H-mask-attr",
@@ -175,18 +177,7 @@ def check_head_dropout(make: Any) -> None:
         "dropout acts before the softmax, where a dropped score of 0 still gets weight.\nApply it "
         "to the weights.",
     )
-    require(
-        not leaks_in_training(head, x),
-        "X-future-leak",
-        "in training mode, the future changes the output.\nThe mask is needed in both modes.",
-    )
     if not (noisy[:, 0] == 0).all(-1).sum() > 3:
         advise(
             "H-dropout-place", "the task puts dropout on the attention weights; yours is elsewhere."
         )
-
-
-def leaks_in_training(head: Any, x: Tensor) -> bool:
-    x = x.clone().requires_grad_()
-    (gradient,) = torch.autograd.grad(call(head.train(), x)[:, 0].sum(), x)
-    return bool(gradient[:, 1:].abs().max() > 1e-3)

@@ -52,8 +52,7 @@ def judge(name: str, answer: Any, seed: int = 0) -> Verdict:
         return Verdict("passed", notes=attempt.notes)
     except Exception as error:
         mistake = as_mistake(error)
-        message = mistake.message.replace("\n", "\n  ")
-        return Verdict("failed", mistake.diagnosis, message, matrices=mistake.matrices)
+        return Verdict("failed", mistake.diagnosis, mistake.message, matrices=mistake.matrices)
     finally:
         ATTEMPT.reset(token)
 

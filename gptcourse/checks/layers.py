@@ -48,10 +48,13 @@ def build(cls: Any, *args: Any, parts: str = "", plain_list: str = "M-plain-list
             "layers in it.\nThey would never be trained, saved or switched to eval mode. Which "
             "torch container holds modules? (A comma at the end of a line also makes a tuple.)",
         )
+    tables = {part.weight for part in module.modules() if isinstance(part, nn.Embedding)}
     with torch.no_grad():
-        for parameter in filter(lambda p: p.requires_grad, module.parameters()):
+        for parameter in trainable(module).values():
             if parameter.dim() > 1:
-                parameter.normal_(std=1.2 * parameter.shape[1] ** -0.5)
+                parameter.normal_(
+                    std=1 if parameter in tables else 1.2 * parameter.shape[1] ** -0.5
+                )
             else:
                 parameter.add_(0.4 * torch.randn_like(parameter))
     return module.eval()
@@ -80,12 +83,14 @@ def forward(module: nn.Module, *inputs: Tensor) -> Any:
 
 
 def trainable(module: nn.Module) -> dict[str, Tensor]:
-    return {f"`{name}`": p for name, p in module.named_parameters() if p.dim() != 2 or is_free(p)}
+    named = module.named_parameters()
+    return {f"`{name}`": p for name, p in named if p.requires_grad and not is_mask(p)}
 
 
-def is_free(parameter: Tensor) -> bool:
-    """False for a mask that is stored as a parameter."""
-    return parameter.requires_grad or bool(((parameter != 0) & (parameter != 1)).any())
+def is_mask(parameter: Tensor) -> bool:
+    if parameter.dim() < 2 or min(parameter.shape[-2:]) < 2 or not parameter.any():
+        return False
+    return parameter.equal(parameter.tril()) or parameter.equal(parameter.triu())
 
 
 def drops(module: nn.Module, x: Tensor, alone: bool = False) -> bool:
@@ -107,7 +112,7 @@ def check_dropout(make: Callable[[float], Any], x: Tensor, place: str, alone: bo
     require(
         not drops(make(0.0), x),
         "H-dropout-rate",
-        "with dropout=0.0, training mode still drops values.\nGive `dropout` itself to every "
+        "with dropout=0.0, training and eval mode still differ.\nGive `dropout` itself to every "
         "nn.Dropout and to every part that takes it. A part that is not told uses its default.",
     )
     require(

@@ -124,7 +124,10 @@ def check_language_model(
 
     check_logits(logits)
     require(loss is not None, "G-no-loss", "targets were given, but the loss is None.")
-    same_gradients(loss, check_loss(loss, expected, targets, idx), parameters)
+    expected_loss = check_loss(loss, expected, targets, idx)
+    others = (targets + 1) % V  # a loss is one number, and can be right by chance
+    check_loss(call(model, idx, others)[1], expected, others, idx)
+    same_gradients(loss, expected_loss, parameters)
     with blaming(
         "G-needs-targets",
         "it works with targets, but not without. Generation has none: then return the same "

@@ -185,8 +185,6 @@ def keeps_input(function: Any, x: Tensor, *args: Any, diagnosis: str = "X-change
 def same_gradients(yours: Tensor, expected: Tensor, sources: dict[str, Tensor]) -> None:
     """Both results send the same gradient back to each of the named tensors."""
     cut = "`.detach()`, `.data`, `.item()`, `torch.tensor(...)` and `no_grad` all cut the chain."
-    for name, source in sources.items():
-        require(source.requires_grad, "X-detached", f"{name} is frozen, so it can never learn.")
     require(
         yours.requires_grad,
         "X-detached",

@@ -23,7 +23,7 @@ from gptcourse.checks.registry import checks
 
 LOGITS = torch.tensor([[0.4, 2.0, -1.5, 0.0, 1.1, -0.5], [-0.6, -3.2, -1.9, -2.4, -4.0, 0.3]])
 V = LOGITS.shape[1]
-DRAWS = 1500  # for each row of LOGITS
+DRAWS = 1000  # for each row of LOGITS
 
 
 def kth(logits: Tensor, k: int) -> Tensor:
@@ -174,7 +174,7 @@ def draw(sample: Any, logits: Tensor, **options: Any) -> Tensor:
 def check_sampler(sample: Any) -> None:
     """`sample(logits, **options)` draws as `sample_next` should."""
 
-    def probe(**options: Any) -> Tensor:
+    def probe(**options: Any) -> None:
         ids = draw(sample, LOGITS.repeat(DRAWS, 1), **options)
         shares = F.one_hot(ids, V).view(DRAWS, -1, V).float().mean(0)
         reference = partial(chances, options.get("temperature", 1.0), options.get("top_k"))
@@ -188,11 +188,16 @@ def check_sampler(sample: Any) -> None:
         recipe = "Filter the logits, divide by the temperature, softmax, and draw for each row."
         variants = DRAWING + TOP_K if "top_k" in options else DRAWING
         diagnose(shares, reference, variants, recipe, evidence, same=plausible)
-        return ids
 
-    first = probe()
+    calls = torch.stack([draw(sample, LOGITS.repeat(30, 1)) for _ in range(12)])
     require(
-        not close(first, draw(sample, LOGITS.repeat(DRAWS, 1)), 0),
+        (calls[:, 2:] != calls[:, :-2]).any() or (calls == calls[0]).all(),
+        "S-one-draw",
+        "rows with the same logits always get the same token.\nEach row needs a draw of its own.",
+    )
+    probe()
+    require(
+        (calls != calls[0]).any(),
         "S-reseed",
         "two calls make exactly the same random draws.\nDon't set a seed in here.",
     )
@@ -201,7 +206,7 @@ def check_sampler(sample: Any) -> None:
     probe(top_k=3)
     probe(temperature=0.6, top_k=4)
     with too_large():
-        draw(sample, LOGITS, top_k=V + 44)
+        probe(top_k=V + 44)
 
     def greedy(logits: Tensor, **options: Any) -> None:
         ids, best = draw(sample, logits.repeat(20, 1), **options), logits.argmax(-1).repeat(20)

@@ -38,7 +38,7 @@ class Spy(GPT):
         return super().forward(idx)[0]
 
     def forward(self, idx: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        if len(self.passes) > 2000:
+        if len(self.passes) > 1000:
             raise Endless
         _, _ = idx.shape
         logits = self.logits(idx)
@@ -54,13 +54,13 @@ class Spy(GPT):
         return logits, None if targets is None else loss
 
 
-class Descent:
-    """Plain gradient descent. Not from torch.optim, whose first use takes over a second."""
+class Descent(torch.optim.Optimizer):
+    """Plain gradient descent. It skips Optimizer.__init__, whose imports take over a second."""
 
     def __init__(self, model: Spy) -> None:
         self.model = model
         self.defaults = {"lr": 0.3}
-        self.param_groups: list[Any] = [{"params": list(model.parameters()), **self.defaults}]
+        self.param_groups = [{"params": list(model.parameters()), **self.defaults}]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.model.zero_grad(set_to_none)
@@ -92,11 +92,11 @@ class Schedule:
 def check_mode_restored(model: Spy, was_training: bool, diagnosis: str) -> None:
     before, after = ("training", "eval") if was_training else ("eval", "training")
     require(
-        model.training == was_training,
+        all(part.training == was_training for part in model.modules()),
         diagnosis,
         f"a model that arrives in {before} mode is left in {after} mode, with dropout "
         f"{'off' if was_training else 'on'}.\nNote `model.training` before you change it, and "
-        "restore that before you return.",
+        "give that to `model.train(...)` before you return.",
     )
     require(
         torch.is_grad_enabled() and all(p.requires_grad for p in model.parameters()),

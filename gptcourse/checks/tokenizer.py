@@ -70,7 +70,7 @@ def check_vocabulary(yours: list[Any], text: str) -> None:
     "`set` drops the repeats from any sequence, and `sorted` turns any collection into a list.",
 )
 def check_build_vocab(build_vocab: Any) -> None:
-    for text in (TEXT, OTHER, "a b\nc ", "x"):
+    for text in (TEXT, OTHER, " b a\n", "x"):
         vocab = call(build_vocab, text)
         require(
             isinstance(vocab, list | tuple | str),

@@ -29,8 +29,8 @@ def check_targets(seen: Pass) -> None:
         )
 
 
-def check_update(model: Spy, update: int) -> None:
-    """Update number `update`, counted from 0, followed the gradient of its own batch."""
+def check_update(model: Spy, update: int) -> float:
+    """An update followed its own batch's gradient, times the result, which clipping may lower."""
     passes = [seen for seen in model.passes if seen.updates == update and seen.grad]
     used = [seen for seen in passes if seen.backwards]
     require(
@@ -52,7 +52,8 @@ def check_update(model: Spy, update: int) -> None:
             "O-step-early",
             "the optimiser steps before `backward` has computed the gradients.\nStep afterwards.",
         )
-    gradient, own = model.updates[update], torch.stack([seen.gradient for seen in used]).mean(0)
+    gradient, rows = model.updates[update], sum(len(seen.idx) for seen in used)
+    own = torch.stack([seen.gradient * len(seen.idx) for seen in used]).sum(0) / rows
     if gradient is None or not gradient.any():
         raise Mistake(
             "O-zero-between",
@@ -66,11 +67,14 @@ def check_update(model: Spy, update: int) -> None:
         "the first update is right, but the second also uses the first batch's gradients.\n"
         "`backward` adds to whatever is there. Clear them once per step, and mind the parentheses.",
     )
-    require(
-        close(gradient, factor * own, 1e-5) and 0 < factor < 1.001,
-        "O-gradient",
+    require(close(gradient, factor * own, 1e-5) and 0 < factor < 1.001, *wrong_gradient(factor))
+    return factor
+
+
+def wrong_gradient(factor: float) -> tuple[str, str]:
+    return "O-gradient", (
         f"the update uses {factor:.2g} times the gradient of the batch's loss.\nCall `backward` "
-        "once, on the loss just as the model returns it.",
+        "once, on the loss just as the model returns it."
     )
 
 
@@ -83,8 +87,8 @@ def check_update(model: Spy, update: int) -> None:
 )
 def check_train_step(train_step: Any) -> None:
     model = Spy(V, BLOCK_SIZE)
-    optimizer = Descent(model)
-    for update in range(3):
+    optimizer, factors = Descent(model), []
+    for update in range(4):
         x = torch.randint(V - BLOCK_SIZE, (B, 1)) + torch.arange(BLOCK_SIZE)
         before = model.head.bias.detach().clone()
         expected = torch.nn.functional.cross_entropy(model.logits(x).mT, x + 1).item()
@@ -102,7 +106,7 @@ def check_train_step(train_step: Any) -> None:
             "the weights never change.\nCall the optimiser's `step`, with parentheses.",
         )
         require(made == 1, "O-two-steps", f"one call makes {made} updates.\nIt should make one.")
-        check_update(model, update)
+        factors.append(check_update(model, update))
         require(
             not getattr(result, "requires_grad", False),
             "O-keeps-graph",
@@ -117,6 +121,8 @@ def check_train_step(train_step: Any) -> None:
         )
         if isinstance(result, Tensor):
             advise("X-plain-number", "return a float, which `.item()` gives.")
+    clipped = max(factors) - min(factors) > 1e-4 * max(factors)
+    require(clipped or close(factors[0], 1), *wrong_gradient(factors[0]))
     require(model.training, "O-eval-mode", "the model is left in eval mode.\nLeave its mode alone.")
 
 

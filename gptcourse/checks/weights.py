@@ -132,8 +132,6 @@ WEIGHTS: list[Variant] = [
      "the scores are exponentiated, but never divided by their row's total.\nSoftmax does both."),
     ("H-no-softmax", {"softmax": lambda scores: scores.log_softmax(-1)},
      "these are the logarithms of the weights.\nUse softmax, not log_softmax."),
-    ("H-softmax-keepdim", {"softmax": lambda s: s.exp() / s.exp().sum(-1)[..., None, :]},
-     "each weight is divided by another row's total.\nSum with `keepdim=True`."),
     *(("H-softmax-twice", switches,
        "softmax is applied twice, which flattens the weights.\nApply it once, after the mask. "
        "`causal_softmax` and `causal_weights` already include it.")
@@ -164,7 +162,7 @@ def check_properties(weights: Tensor, expected: Tensor) -> None:
         "infinity, and for -inf that no softmax follows.",
     )
     require(
-        weights.triu(1).abs().max() < 1e-3,
+        weights.triu(1).abs().max() < 1e-4,
         "H-mask-weak",
         f"the future gets some weight.\nThe first position's weights: {row(first[0])}\n"
         "Its scores must be -inf when the softmax sees them.",

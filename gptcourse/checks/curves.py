@@ -1,0 +1,123 @@
+"""Reads a loss curve: what it shows, and what to try."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Protocol
+
+LEVEL = 0.06  # a loss within this share of a baseline is at that baseline
+
+
+class Baselines(Protocol):
+    @property
+    def uniform(self) -> float: ...
+    @property
+    def unigram(self) -> float: ...
+    @property
+    def bigram(self) -> float: ...
+
+
+ADVICE = {
+    "too short": "Train for longer, or evaluate more often.",
+    "healthy": "To go lower, try a larger model or more text.",
+    "still improving": "More steps should help.",
+    "overfitting": "The model is memorising. Stop at that step, or use more text, more dropout or "
+    "a smaller model.",
+    "stuck at uniform": "Nothing is being learned. Does the optimizer hold this model's parameters "
+    "(make it anew with each model)? Do `backward` and `step` both run? Is the learning rate far "
+    "too low?",
+    "stuck at unigram": "The model knows how common each character is, but makes no use of its "
+    "input. Lower the learning rate, and check that each target is the token after its input.",
+    "stuck at bigram": "The model uses the current character, but nothing before it. Attention can "
+    "take a while to catch on, so train for longer. If that fails, try another learning rate, and "
+    "check the position embeddings and that the blocks are used.",
+    "stuck": "Try a lower learning rate, and check that the loss is given raw logits.",
+    "diverged": "The learning rate is probably too high. Divide it by 3 or more, and start again "
+    "with a new model.",
+    "too good to be true": "The model can probably see the answer. Check the causal mask, the "
+    "softmax's axis, and that the targets are shifted. If its samples do read well, your "
+    "validation text repeats the training text.",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    kind: str  # a key of ADVICE
+    seen: str
+    step: int | None = None  # where the run turned for the worse
+
+    def __str__(self) -> str:
+        return f"{self.kind.capitalize()}: {self.seen}\n{ADVICE[self.kind]}"
+
+
+def noise_of(losses: Sequence[float]) -> float:
+    """The error of one estimate, from how far each lies off the line between its neighbours."""
+    later = losses[1:]  # the first drop is a bend, not noise
+    bends = [abs(b - (a + c) / 2) for a, b, c in zip(later, later[1:], later[2:], strict=False)]
+    return 1.2 * median(bends) if len(bends) >= 3 else 0.015 * abs(losses[-1])
+
+
+def read_curve(history: Iterable[Sequence[float]], baselines: Baselines) -> Reading:
+    """`history` holds (step, train_loss, val_loss) rows; `baselines` are those of the same text."""
+    rows = [(int(step), float(train), float(val)) for step, train, val in history]
+    finite = [row for row in rows if math.isfinite(row[1] + row[2])]
+    best_step, _, best = min(finite, key=lambda row: row[2], default=(None, 0, 0))
+    if len(finite) < len(rows):
+        return Reading("diverged", "the loss is no longer a finite number.", best_step)
+    if len(rows) < 2:
+        return Reading("too short", "a curve needs at least two evaluations.")
+
+    _, train, val = zip(*rows, strict=True)
+    tail = max(1, len(rows) // 8)
+    train_end, val_end = fmean(train[-tail:]), fmean(val[-tail:])
+    # An untrained model is not told apart from a diverged one by its level, only by having risen.
+    if train_end > 1.25 * min(train) + 0.1 + 4 * noise_of(train) or (
+        train_end > 1.1 * max(train[0], baselines.uniform)
+    ):
+        seen = f"the training loss rose from {min(train):.2f} to {train_end:.2f}."
+        return Reading("diverged", seen, best_step)
+    if best < 0.15 * baselines.bigram:
+        seen = (
+            f"the validation loss reaches {best:.2f}, where the bigram gets "
+            f"{baselines.bigram:.2f}. Real text is not that predictable."
+        )
+        return Reading("too good to be true", seen)
+    turn = val.index(best)
+    rose = val_end - best > max(0.02 * best, 4 * noise_of(val))
+    if rose and train[turn] - train_end > 0.02 * train[turn]:
+        seen = (
+            f"from step {best_step:,}, the validation loss rose from {best:.2f} to {val_end:.2f}, "
+            f"while the training loss fell to {train_end:.2f}."
+        )
+        return Reading("overfitting", seen, best_step)
+    return read_level(train, val, baselines)
+
+
+def fall_of(losses: Sequence[float]) -> float:
+    """How far the loss fell from the third quarter of the run to the last, less its noise."""
+    quarter = max(1, len(losses) // 4)
+    fall = fmean(losses[-2 * quarter : -quarter]) - fmean(losses[-quarter:])
+    return fall - noise_of(losses) * math.sqrt(2 / quarter)
+
+
+def read_level(train: Sequence[float], val: Sequence[float], baselines: Baselines) -> Reading:
+    """For a run that has not turned: is it still falling, and if not, where did it stop?"""
+    tail = max(1, len(val) // 4)
+    train_end, val_end = fmean(train[-tail:]), fmean(val[-tail:])
+    figures = f"{val[-1]:.2f}, where the bigram gets {baselines.bigram:.2f}"
+    if train_end > (1 - LEVEL / 2) * baselines.uniform and train[0] - train_end < 0.1 * train[0]:
+        seen = f"the loss is {val[-1]:.2f}, and a blind guess gets {baselines.uniform:.2f}."
+        return Reading("stuck at uniform", seen)
+    if fall_of(val) > 0.01 * val_end:
+        return Reading("still improving", f"the validation loss is {figures}, and still falling.")
+    if val_end < (1 - LEVEL / 2) * baselines.bigram:
+        return Reading("healthy", f"the validation loss has levelled off at {figures}.")
+    if train_end < (1 - 3 * LEVEL) * min(val_end, baselines.bigram):
+        seen = f"the validation loss has stopped at {figures}, but training is at {train_end:.2f}."
+        return Reading("overfitting", seen)
+    nearest = min(("unigram", "bigram"), key=lambda name: abs(getattr(baselines, name) - val_end))
+    if abs((level := getattr(baselines, nearest)) - val_end) < LEVEL * level:
+        seen = f"the validation loss stays at {val[-1]:.2f}, and the {nearest} gets {level:.2f}."
+        return Reading(f"stuck at {nearest}", seen)
+    return Reading("stuck", f"the validation loss has stopped falling at {figures}.")
