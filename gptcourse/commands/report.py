@@ -23,4 +23,4 @@ def run(arguments: Namespace) -> None:
     results = class_results(arguments.folder)
     for name, content in {"report.html": as_page(results), "report.csv": as_csv(results)}.items():
         write_atomically(arguments.folder / name, content)
-        print(f"Wrote {arguments.folder / name}.")
+        print(f"Wrote {name}.")

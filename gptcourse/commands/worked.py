@@ -25,8 +25,8 @@ def run(arguments: Namespace) -> None:
     for name, notebook in notebooks.items():
         page = (folder / name).with_suffix(".html")
         if page.exists():
-            print(f"Kept {page}.")
+            print(f"Kept {page.name}.")
             continue
-        print(f"Running {name} for {page} ...", flush=True)
+        print(f"Running {name} for {page.name} ...", flush=True)
         execute(notebook, folder / name)
         write_missing(page.parent, {page.name: as_page(notebook, page.stem)})

@@ -83,6 +83,6 @@ def write_missing(folder: Path, files: Mapping[str, str | bytes]) -> str:
     for name in missing:
         write_atomically(folder / name, files[name])
     kept = len(files) - len(missing)
-    return f"Wrote {len(missing)} of {len(files)} files to {folder}." + (
+    return f"Wrote {len(missing)} of {len(files)} files." + (
         f" Left {kept} alone: nothing that exists is overwritten." if kept else ""
     )

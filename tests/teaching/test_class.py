@@ -104,7 +104,7 @@ def graded(tmp_path_factory):
     (folder / "submitted/damaged" / STAGE / f"{STAGE}.ipynb").write_text("half an upl")
     (folder / "submitted/untouched" / STAGE / "helpers.py").write_text("check = print")
 
-    _, log = nbgrader(folder, "autograde", STAGE, "--Execute.timeout=20")
+    _, log = nbgrader(folder, "autograde", STAGE)
     assert re.findall(r"error processing assignment '.*' for student '(.*)'", log) == ["damaged"]
     for command in (["generate_feedback", STAGE], ["export"]):
         status, log = nbgrader(folder, *command)
