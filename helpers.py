@@ -1,30 +1,84 @@
 """The notebooks' one import."""
 
+from gptcourse.checks.curves import read_curve
 from gptcourse.exporting import export
+from gptcourse.lessons.demos import quick_train, sample_text, trained_run
+from gptcourse.lessons.hub import gpt2_file
+from gptcourse.lessons.hunts import Bench
+from gptcourse.lessons.sizing import Plan, context_for, example_phrase, fit_to_text, long_enough
+from gptcourse.lessons.watching import announce_time, watch
 from gptcourse.runs import baselines, latest_run, load_run, pick_device, save_run, validation_loss
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution, withhold_solutions
+from gptcourse.views.attention import (
+    explore_attention,
+    explore_layers,
+    explore_score_spread,
+    plot_weights,
+)
+from gptcourse.views.characters import (
+    explore_ids,
+    explore_window,
+    plot_bigram_tables,
+    plot_frequencies,
+)
+from gptcourse.views.clock import show_clock
+from gptcourse.views.experiments import explore_parameters, plot_history, plot_lines
+from gptcourse.views.output import side_by_side
+from gptcourse.views.sampling import explore_sampling
+from gptcourse.views.style import visible
+from gptcourse.views.tokens import explore_merges, show_tokens
 from gptcourse.work import mine, progress
 
 __all__ = [
+    "Bench",
     "CheckFailed",
+    "Plan",
+    "announce_time",
     "baselines",
     "check",
     "checkpoint",
+    "context_for",
     "copied_share",
     "describe_text",
+    "example_phrase",
+    "explore_attention",
+    "explore_ids",
+    "explore_layers",
+    "explore_merges",
+    "explore_parameters",
+    "explore_sampling",
+    "explore_score_spread",
+    "explore_window",
     "export",
+    "fit_to_text",
+    "gpt2_file",
     "hint",
     "latest_run",
     "load_run",
     "load_text",
+    "long_enough",
     "mine",
     "pick_device",
+    "plot_bigram_tables",
+    "plot_frequencies",
+    "plot_history",
+    "plot_lines",
+    "plot_weights",
     "progress",
+    "quick_train",
+    "read_curve",
     "real_word_share",
+    "sample_text",
     "save_run",
+    "show_clock",
+    "show_tokens",
+    "side_by_side",
     "solution",
+    "trained_run",
     "use_text",
     "validation_loss",
+    "visible",
+    "watch",
     "withhold_solutions",
 ]

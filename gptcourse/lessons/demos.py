@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gptcourse.lessons.sizing import context_for
 from gptcourse.runs import Run, latest_run, load_run, save_run
 from gptcourse.settings import quick
 from gptcourse.work import mine
-from gptcourse.lessons.sizing import context_for
 from solutions.tokenizer import CharTokenizer
 
 

@@ -32,8 +32,8 @@ def announce_time(plan: Plan, vocab_size: int, data: Tensor, device: torch.devic
     model = my.GPT(vocab_size, **plan.model).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     # One whole batch of the full-size model would keep a CPU busy for many seconds.
-    rows = min(loop["batch_size"], 2048 // block_size) if device.type == "cpu" else loop["batch_size"]
-    x, y = my.get_batch(data.to(device), block_size, max(rows, 1))
+    rows = max(1, 2048 // block_size) if device.type == "cpu" else loop["batch_size"]
+    x, y = my.get_batch(data.to(device), block_size, min(rows, loop["batch_size"]))
     times = []
     for _ in range(4):
         started = time.perf_counter()
@@ -100,5 +100,5 @@ def watch(
         bar.close()
     if read_curve(history, baselines).kind in ("overfitting", "diverged"):
         model.load_state_dict(best_weights)
-        print(f"The model got worse after step {best_step:,}, so it is back at that step's weights.")
+        print(f"The model got worse after step {best_step:,}, so those weights are kept.")
     return history

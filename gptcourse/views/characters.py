@@ -21,7 +21,7 @@ def encode_typed(tokenizer: CharTokenizer, typed: str) -> list[int]:
         raise CourseError("Type some text in the box, then press Enter.")
     known = tokenizer.decode(list(range(tokenizer.vocab_size)))
     if unknown := sorted(set(typed) - set(known)):
-        raise CourseError(f"Your text has no {visible(''.join(unknown))}, so there is no id for it.")
+        raise CourseError(f"Your text has no {visible(''.join(unknown))}, so it has no id.")
     return [int(i) for i in tokenizer.encode(typed)]
 
 
@@ -51,7 +51,7 @@ def plot_frequencies(text: str) -> None:
     chars, totals = zip(*counts.most_common(40), strict=True)
     figure = Figure(figsize=(8, 2.8))
     share = sum(totals[:10]) / len(text)
-    figure.suptitle(f"The commonest 10 of {len(counts):,} characters make up {share:.0%} of the text")
+    figure.suptitle(f"The commonest 10 of {len(counts):,} characters are {share:.0%} of the text")
     axes = figure.add_subplot(ylabel="% of the text")
     draw_bars(axes, chars, [100 * total / len(text) for total in totals])
     show(figure)
@@ -76,7 +76,7 @@ def explore_window(tokenizer: CharTokenizer, data: Tensor) -> None:
     def draw(start: int, block_size: int) -> str:
         chars = visible_chars(tokenizer, data[start : start + block_size + 1])
         row = tiles(zip(chars, chars[1:], strict=False))
-        return row + verbatim(f"x above, y below: {block_size} targets from {len(chars)} characters")
+        return row + verbatim(f"x above, y below. Questions in this window: {block_size}")
 
     explore(
         draw,

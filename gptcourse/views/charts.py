@@ -21,10 +21,10 @@ def draw_heatmap(axes: Axes, matrix: Tensor, labels: Sequence[str], top: float) 
     # Plain texts, because hundreds of real ticks make a slider lag.
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color="#bbbbbb")
-    edge = len(labels) - 0.5
+    gap = len(labels) * 0.02
     for i, label in enumerate(map(visible, labels)):
-        axes.text(i, edge * 1.015, label, ha="center", va="top", size=9, in_layout=False)
-        axes.text(-0.5 - edge * 0.035, i, label, ha="center", va="center", size=9, in_layout=False)
+        axes.text(i, len(labels) - 0.5 + 2.6 * gap, label, ha="center", size=9)
+        axes.text(-0.5 - 2 * gap, i, label, ha="center", va="center", size=9)
     if len(labels) <= 8:
         for row, numbers in enumerate(values.tolist()):
             for column, number in enumerate(numbers):
@@ -44,13 +44,23 @@ def heatmaps(
     """Square matrices side by side, on one colour scale from 0 to `top`."""
     across = min(len(panels), 2 if len(panels) == 4 else 3)
     down = -(-len(panels) // across)
-    side = 3.0 if across == 3 else 3.6
-    figure = Figure(figsize=(side * across + 0.8, (side + 0.1) * down + 0.2))
-    figure.suptitle(title)
+    side = 2.6 if across == 3 else 3.0
+    # Laid out by hand, in inches: a layout engine would draw every label twice.
+    width, height = 0.3 + across * (side + 0.35) + 0.75, 0.45 + down * (side + 0.55) + 0.25
+    figure = Figure(figsize=(width, height), layout="none")
+    figure.suptitle(title, y=1 - 0.1 / height, fontsize=10 if across == 1 else 11)
+
+    def place(left: float, above: float, wide: float) -> Axes:
+        return figure.add_axes(
+            (left / width, 1 - (above + side) / height, wide / width, side / height)
+        )
+
     for i, (name, matrix) in enumerate(panels.items()):
-        axes = figure.add_subplot(down, across, i + 1, title=name)
+        row, column = divmod(i, across)
+        axes = place(0.6 + column * (side + 0.35), 0.65 + row * (side + 0.55), side)
+        axes.set_title(name, y=1, pad=4)
         draw_heatmap(axes, matrix, labels, top)
-        axes.set_xlabel(columns, labelpad=16)
-        axes.set_ylabel(rows if i % across == 0 else " ", labelpad=16)
-    figure.colorbar(axes.images[0], ax=figure.axes, shrink=0.7 / down, pad=0.02, ticks=[0, top])
+        axes.set_xlabel(columns if row == down - 1 else "", labelpad=17)
+        axes.set_ylabel(rows if column == 0 else "", labelpad=19)
+    figure.colorbar(axes.images[0], cax=place(width - 0.65, 0.65, 0.12), ticks=[0, top])
     return figure

@@ -7,10 +7,12 @@ import ipywidgets as widgets
 import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
+from torch import nn
 
 from gptcourse.views.curves import draw_levels, loss_figure
 from gptcourse.views.output import explore, show
 from gptcourse.views.style import BLUE, styled
+from solutions.model import count_parameters
 
 
 def plot_history(
@@ -33,7 +35,7 @@ def plot_lines(
     figure = Figure(figsize=(8, 3.2))
     figure.suptitle(title)
     axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     for (name, values), marker in zip(lines.items(), "osD^", strict=False):
         dots = marker if len(values) <= 20 else ""
         axes.plot(x or range(len(values)), values, marker=dots, ms=5, lw=1.3, label=name)
@@ -65,9 +67,9 @@ def explore_parameters(make_gpt: Callable[..., Any], vocab_size: int) -> None:
             "layer norms": [model.ln_f, *(n for b in model.blocks for n in (b.ln1, b.ln2))],
             "output layer": [model.head],
         }
-        counts = [sum(p.numel() for m in parts for p in m.parameters()) for parts in groups.values()]
+        counts = [count_parameters(nn.ModuleList(parts)) for parts in groups.values()]
         figure = Figure(figsize=(8, 2.8))
-        figure.suptitle(f"Where the {sum(p.numel() for p in model.parameters()):,} parameters are")
+        figure.suptitle(f"Where the {count_parameters(model):,} parameters are")
         axes = figure.add_subplot(xticks=[], xlim=(0, 1.15 * max(counts)))
         axes.bar_label(axes.barh(list(groups), counts, color=BLUE), fmt="{:,.0f}", padding=4)
         axes.invert_yaxis()
