@@ -13,9 +13,9 @@ from typing import Any
 from tqdm import tqdm
 
 from gptcourse.errors import CourseError
-from gptcourse.runs.devices import pick_device
+from gptcourse.runs.devices import keep_freed_memory, pick_device
 from gptcourse.runs.folder import is_vacant, newest_first, require_vacant
-from gptcourse.runs.loop import CHECKPOINT, Training
+from gptcourse.runs.loop import Training, tidy
 from gptcourse.runs.options import number
 from gptcourse.runs.plan import MOST_EPOCHS, Request
 from gptcourse.runs.starting import reopen_run, start_run
@@ -65,7 +65,7 @@ def prepare(arguments: argparse.Namespace, team: Team) -> tuple[Training, float]
         record = reopen_run(folder, options)
         assert record.training is not None
         if "result" in record.training:
-            (folder / CHECKPOINT).unlink(missing_ok=True)
+            tidy(folder)
             say(f"The run in {folder} has already finished.")
             return None
         path = path or record.training["text"]["path"]
@@ -79,6 +79,7 @@ def prepare(arguments: argparse.Namespace, team: Team) -> tuple[Training, float]
         raise CourseError(f"{corpus.path} is not the text that the run in {folder} began with.")
     chars, data = token_ids(corpus.text)
     started = time.perf_counter()
+    keep_freed_memory()
     if record is None and team.leads:
         if "steps" not in options:
             options.setdefault("seconds", DEFAULT_SECONDS)

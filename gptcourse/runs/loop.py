@@ -43,6 +43,12 @@ class State:
     kept_loss: float = math.inf
 
 
+def tidy(folder: Path) -> None:
+    """Removes what a finished run no longer needs: its checkpoint, and writes that were killed."""
+    for path in (folder / CHECKPOINT, *folder.glob(".*.partial")):
+        path.unlink(missing_ok=True)
+
+
 class Training:
     """The run that `record` describes, from its checkpoint if the folder has one."""
 
@@ -153,7 +159,7 @@ class Training:
         self.record.training = {"request": asdict(self.request), "plan": asdict(plan)}
         self.record.training["result"] = result
         self.save()
-        (self.folder / CHECKPOINT).unlink()
+        tidy(self.folder)
         return result
 
     @property

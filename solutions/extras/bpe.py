@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -52,21 +52,28 @@ def learn_merges(text: str, vocab_size: int) -> Merges:
     # BEGIN SOLUTION
     if vocab_size < 256:
         raise ValueError(f"vocab_size includes the 256 bytes, so it can't be {vocab_size}.")
-    chunks = {tuple(chunk.encode()): times for chunk, times in Counter(split_chunks(text)).items()}
-    counts = count_pairs(chunks)
+    distinct = Counter(tuple(chunk.encode()) for chunk in split_chunks(text))
+    counts = dict(count_pairs(distinct))
+    chunks, times = [list(ids) for ids in distinct], list(distinct.values())
+    holders = defaultdict(set)  # each pair's chunks: a merge needs to visit only those
+    for i, ids in enumerate(chunks):
+        for pair in pairwise(ids):
+            holders[pair].add(i)
+
     merges: Merges = {}
     for new_id in range(256, vocab_size):
-        if not any(counts.values()):
+        if not (most := max(counts.values(), default=0)):
             break
-        [(pair, _)] = counts.most_common(1)
-        merges[pair] = new_id
-        # Only chunks that hold both ids can change, so only those are counted again.
-        first, second = pair
-        old = {ids: times for ids, times in chunks.items() if first in ids and second in ids}
-        new = {tuple(merge_pair(ids, pair, new_id)): chunks.pop(ids) for ids in old}
-        chunks.update(new)
-        counts.subtract(count_pairs(old))
-        counts.update(count_pairs(new))
+        best = next(pair for pair, count in counts.items() if count == most)
+        merges[best] = new_id
+        for i in sorted(holders.pop(best)):
+            for pair in pairwise(chunks[i]):
+                counts[pair] -= times[i]
+            chunks[i] = merge_pair(chunks[i], best, new_id)
+            for pair in pairwise(chunks[i]):
+                counts[pair] = counts.get(pair, 0) + times[i]
+                if new_id in pair:
+                    holders[pair].add(i)
     return merges
     # END SOLUTION
 
@@ -106,7 +113,7 @@ class BPETokenizer:
         """Cuts the text with `split`, and merges the UTF-8 bytes of each chunk."""
         # BEGIN SOLUTION
         chunks = self.split(text)
-        ids = {chunk: apply_merges(chunk.encode(), self.merges) for chunk in set(chunks)}
+        ids = {chunk: apply_merges(list(chunk.encode()), self.merges) for chunk in set(chunks)}
         return [token for chunk in chunks for token in ids[chunk]]
         # END SOLUTION
 

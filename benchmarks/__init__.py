@@ -1,0 +1,1 @@
+"""Measurements of the course. `python -m benchmarks --help` lists the rows."""

@@ -1,0 +1,40 @@
+"""The picture of loss against time."""
+
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+from gptcourse.views.style import BLUE, GREEN, GREY, ORANGE, styled
+
+NANOGPT_ON_A_GPU = 1.4697
+
+
+@styled
+def draw(results: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(7, 3.8))
+    figure.suptitle("Tiny Shakespeare on a CPU: each point is a finished run")
+    axes = figure.add_subplot(xscale="log", xlabel="seconds", ylabel="validation loss")
+    for kind, label, colour in (
+        ("run", "gptcourse train", BLUE),
+        ("fp32", "gptcourse train --fp32", GREEN),
+        ("baseline", "nanoGPT's CPU recipe", ORANGE),
+    ):
+        runs = [run for run in results if run.get("kind") == kind and run["plotted"]]
+        if not runs:
+            continue
+        budgets = sorted({run.get("units", 1) for run in runs})
+        groups = [[run for run in runs if run.get("units", 1) == units] for units in budgets]
+        x, y = (
+            [median(r[key] for r in group) for group in groups] for key in ("seconds", "val_loss")
+        )
+        axes.plot(x, y, "o-" if len(x) > 1 else "s", color=colour, label=label)
+    axes.axhline(
+        NANOGPT_ON_A_GPU, color=GREY, ls="--", lw=1, label="nanoGPT's published GPU result"
+    )
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    figure.legend(loc="outside lower center", ncols=2)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=130)

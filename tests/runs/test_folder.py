@@ -1,0 +1,102 @@
+import json
+
+import pytest
+import torch
+
+from gptcourse.errors import CourseError
+from gptcourse.runs import latest_run, load_run, save_run
+from gptcourse.runs.sampling import SplitLinear, cacheable, write
+from gptcourse.settings import work_folder
+from gptcourse.work import mine
+from gptcourse.work.modules import run_source
+from solutions.generation import generate
+
+TEXT = "to be, or\r\nnot to bé"
+CONFIG = dict(vocab_size=len(set(TEXT)), n_embd=8, n_head=2, n_layer=1, block_size=8)
+IDX = torch.arange(8)[None]
+
+
+def saved(old="", new="", text=TEXT, **where):
+    """A model and its folder, from the reference's code with one thing changed."""
+    source = mine(quiet=True).__source__
+    assert old in source
+    source = source.replace(old, new)
+    model = run_source(source).GPT(**CONFIG).eval()
+    notes = dict(history=[(0, 3.0, 3.1), (5, 2.0, 2.1)], before="é\r\n", after="b")
+    return model, save_run(model, config=CONFIG, source=source, text=text, **notes, **where)
+
+
+def test_a_reference_run_opens_without_the_work_folder(tmp_path):
+    model, folder = saved(folder=tmp_path / "run")
+    run = load_run(folder)
+    assert not work_folder().exists() and not run.model.training
+    assert torch.equal(run.model(IDX)[0], model(IDX)[0])
+    assert (run.before, run.history[-1]) == ("é\r\n", (5, 2.0, 2.1))
+    assert run.tokenizer.decode(run.encode(TEXT)[0]) == TEXT
+    with pytest.raises(CourseError, match="never overwritten"):
+        saved(folder=folder)
+
+
+def test_a_learners_run_keeps_its_code_and_never_takes_it_from_the_folder():
+    model, folder = saved("nn.GELU()", "nn.Tanh()")
+    assert torch.equal(load_run(folder).model(IDX)[0], model(IDX)[0])
+    (source,) = (work_folder() / "sources").iterdir()
+    source.rename(folder / source.name)
+    with pytest.raises(CourseError, match="code that trained this model is missing"):
+        load_run(folder)
+
+
+def test_the_latest_run_is_the_newest_on_that_text():
+    assert latest_run() is None
+    first, second = saved()[1], saved(text=TEXT * 2)[1]
+    assert (latest_run().folder, latest_run(TEXT).folder) == (second, first)
+    assert latest_run("another text") is None
+
+
+def edit(**changes):
+    return lambda raw: json.dumps(json.loads(raw) | changes).encode()
+
+
+@pytest.mark.parametrize(
+    "name, damage, cause",
+    [
+        ("model.safetensors", lambda raw: raw[:-9], "damaged"),
+        ("model.safetensors", lambda raw: raw[:-1] + bytes([raw[-1] ^ 1]), "checksum"),
+        ("run.json", lambda raw: raw[:50], "damaged"),
+        ("run.json", lambda raw: b"[]", "damaged"),
+        ("run.json", edit(format=2), "newer format"),
+        ("run.json", edit(vocabulary="ab"), "vocabulary"),
+        ("run.json", edit(config=CONFIG | {"n_layer": 2}), "damaged"),
+        ("run.json", edit(model="mine", source="../../gpt"), "not the hash"),
+    ],
+)
+def test_a_damaged_run_is_refused_by_name(name, damage, cause):
+    _, folder = saved()
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    with pytest.raises(CourseError, match=cause) as caught:
+        load_run(folder)
+    assert str(folder) in str(caught.value) and "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "old, new, cached",
+    [
+        ("nn.GELU()", "nn.Tanh()", True),
+        ("x + self.sa(self.ln1(x))", "self.ln1(x + self.sa(x))", False),
+        (" / math.sqrt(head_size)", "", False),
+        ("self.ln_f", "self.last_norm", False),
+    ],
+)
+def test_a_learners_model_is_cached_only_if_its_logits_agree(old, new, cached):
+    run = load_run(saved(old, new)[1])
+    assert (cacheable(run.model, CONFIG["vocab_size"]) is not None) == cached
+    expected = run.tokenizer.decode(generate(run.model, IDX[:, :2], 6, temperature=0)[0, 2:])
+    assert "".join(write(run.model, run.tokenizer, IDX[:, :2], 6, temperature=0)) == expected
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_split_layer_computes_what_the_whole_one_does(bias, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 6)
+    whole = torch.nn.Linear(5, 9, bias=bias)
+    for x in (torch.randn(1, 1, 5), torch.randn(2, 3, 5)):
+        torch.testing.assert_close(SplitLinear(whole)(x), whole(x))
