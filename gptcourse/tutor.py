@@ -101,13 +101,12 @@ def examine(name: str, obj: Any) -> Attempt:
         part = Capture(obj, keep_reshaped=True).part
         if part != capture.part and (second := judge_part(name, part)).verdict.state == "passed":
             return second
-    if capture.variables:
-        names = ", ".join(f"`{variable}`" for variable in capture.variables)
-        live = judge_live(name, obj, f"it needs more of {names} than the line that defines it")
+    if capture.variables or attempt.verdict.diagnosis == "X-name":
+        live = judge_live(name, obj, "it depends on more than its definitions show")
         if live.verdict.state == "passed":
             return live
-        if any(not variable.isupper() for variable in capture.variables):
-            attempt.remark = f"  Note that it also reads {names} from outside the answer."
+    if suspects := [n for n, v in capture.variables.items() if not (n.isupper() or callable(v))]:
+        attempt.remark = f"  It also reads `{'`, `'.join(suspects)}` from outside the answer."
     return attempt
 
 

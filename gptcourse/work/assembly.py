@@ -62,7 +62,7 @@ def in_brief(names: list[str]) -> str:
 def assembled_module(saved: tuple[tuple[str, str], ...]) -> ModuleType:
     parts = dict(saved)
     module = run_source(assemble(parts).source())
-    vars(module)["__getattr__"] = partial(follow_up, parts)
+    vars(module)["__getattr__"] = cache(partial(follow_up, parts))
     return module
 
 
@@ -102,11 +102,11 @@ class Assembly:
         def meanings() -> dict[str, object]:
             found: dict[str, object] = {i.name: i.target if i.alias else i.name for i in imports}
             for statement in statements:
-                node = ast.parse(rename(statement, names)).body[0]
-                # Two answers' caches look alike, but are not the same thing.
-                fresh = ast.unparse(node).endswith(("= {}", "= []", "= dict()", "= set()"))
                 for name in bound_by(ast.parse(statement)) - {answer}:
-                    found[name] = object() if fresh else ast.dump(node)
+                    code = ast.unparse(ast.parse(rename(statement, names)))
+                    # Two answers' caches look alike, but are not the same thing.
+                    is_cache = code.endswith(("= {}", "= []", "= dict()", "= set()"))
+                    found[name] = object() if is_cache else code
             return found
 
         while clash := next((n for n, m in meanings().items() if self.clashes(n, m, names)), None):

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -23,6 +22,7 @@ from gptcourse.work.modules import reference
 from gptcourse.work.origin import (
     COURSE,
     exercise_of,
+    exercises_before,
     from_course,
     from_library,
     functions_of,
@@ -46,6 +46,7 @@ class Place:
     """Where a definition was written, and what it could see from there."""
 
     sources: list[str]  # its own file or cell, then the notebook's cells from the newest back
+    line: int
     names: dict[str, Any]
 
     def statements_binding(self, name: str) -> Iterator[tuple[ast.stmt, str]]:
@@ -53,9 +54,15 @@ class Place:
         for source in (source for source in self.sources if name in source):
             with suppress(SyntaxError):
                 tree = ast.parse(source)
-                for node in [*reversed(list(syntax.in_scope(tree.body))), *ast.walk(tree)]:
+                scopes = [tree, *(self.enclosing(tree) if source is self.sources[0] else ())]
+                nodes = [node for scope in scopes for node in syntax.in_scope(scope.body)]
+                for node in reversed(nodes):
                     if isinstance(node, ast.stmt) and name in sole_names(node):
                         yield node, source
+
+    def enclosing(self, tree: ast.Module) -> list[Any]:
+        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+        return [f for f in functions if f.lineno < self.line <= (f.end_lineno or 0)]
 
 
 def sole_names(node: ast.stmt) -> set[str]:
@@ -75,7 +82,7 @@ def locate(obj: Any) -> tuple[str, Place] | None:
             for node in ast.walk(ast.parse(source)):
                 if isinstance(node, syntax.Definition) and defines(node, obj):
                     cells = reversed(names.get("_ih", []))
-                    return syntax.text_of(node, source), Place([source, *cells], names)
+                    return syntax.text_of(node, source), Place([source, *cells], node.lineno, names)
     return None
 
 
@@ -111,12 +118,8 @@ def parameters_of(name: str) -> list[inspect.Parameter]:
 
 @cache
 def size_names() -> set[str]:
-    parameters = (p for name in exercises() for p in parameters_of(name))
+    parameters = (p for name, e in exercises().items() if e.stage for p in parameters_of(name))
     return {p.name for p in parameters if p.annotation is int} | {"B", "T", "C"}
-
-
-def exercises_before(name: str) -> list[str]:
-    return list(takewhile(name.__ne__, exercises()))
 
 
 @contextmanager
@@ -151,7 +154,8 @@ class Capture:
         self.imports: list[Import] = []
         self.statements: list[str] = []
         self.values: dict[str, Any] = {self.name: obj}
-        self.variables: dict[str, Any] = {}  # carried along, and neither code nor an import
+        self.variables: dict[str, Any] = {}  # carried by the one line that set each
+        self.defaults: set[str] = set()  # names that are read only as an argument's default
         if not (found := locate(obj)):
             raise CannotCarry("its source can't be found, or was changed after it was defined")
         self.add_statement(*found)
@@ -164,9 +168,14 @@ class Capture:
             raise CannotCarry("its source does not stand alone") from None
         if any(i.package in COURSE for node in ast.walk(tree) for i in syntax.imports_in(node)):
             raise CannotCarry("it imports from the course inside its body")
+        if any(isinstance(node, ast.Global) for node in ast.walk(tree)):
+            raise CannotCarry("it changes a global variable")
         if place.names.get("annotations") is __future__.annotations:
             self.imports.append(Import("__future__.annotations", "annotations"))
-        for name in dict.fromkeys(node.id for node in syntax.free_names(tree.body[0])):
+        read = list(syntax.free_names(tree.body[0]))
+        heads = [n for a in ast.walk(tree) if isinstance(a, ast.arguments) for n in ast.walk(a)]
+        self.defaults |= {n.id for n in read} - {n.id for n in read if n not in heads}
+        for name in dict.fromkeys(node.id for node in read):
             self.add_name(name, place)
         self.statements.append(text)
 
@@ -207,7 +216,7 @@ class Capture:
             self.add_variable(name, value, place)
 
     def earlier_exercise(self, name: str, place: Place) -> str | None:
-        value = place.names.get(name)
+        value: Any = place.names.get(name)
         if name not in place.names:
             return name if name in self.earlier else None
         if (exercise := exercise_of(value)) in self.earlier:
@@ -237,7 +246,11 @@ class Capture:
                 if name in place.names and imported is not value:
                     continue
                 follow_up = self.name not in exercises() or not exercises()[self.name].stage
-                if from_library(sys.modules[found.package]) or follow_up and from_course(imported):
+                if (
+                    follow_up
+                    and found.package in COURSE
+                    or from_library(sys.modules[found.package])
+                ):
                     return found
                 if callable(imported) and from_course(imported) or inspect.ismodule(imported):
                     raise CannotCarry(f"it needs {found.target}, which a saved answer can't import")
@@ -250,10 +263,10 @@ class Capture:
         is_size = type(value) is int and name in size_names()
         is_argument = name in {parameter.name for parameter in parameters_of(self.name)}
         is_code = callable(value) and not isinstance(value, torch.nn.Module)
-        if not is_code:
-            if learned or is_size or is_argument or bulk and not name.isupper():
-                raise BorrowedData(name)
-            self.variables[name] = value
+        is_data = learned or is_size or is_argument or bulk and not name.isupper()
+        if is_data and not is_code and not (is_plain(value) and name in self.defaults):
+            raise BorrowedData(name)
+        self.variables[name] = value
         for node, source in place.statements_binding(name):
             if syntax.imports_in(node) or is_plain(value) and not gives(node, value, place):
                 continue
@@ -268,7 +281,13 @@ class Capture:
 
 
 def gives(node: ast.stmt, value: object, place: Place) -> bool:
-    """Whether running this assignment again gives the value that its name has now."""
-    with suppress(Exception):
-        return eval(ast.unparse(node.value), dict(place.names)) == value  # type: ignore[attr-defined]
+    """Whether this assignment gives `value` from constants and libraries alone."""
+    harmless = {
+        name: known
+        for name, known in place.names.items()
+        if is_plain(known) or (callable(known) or inspect.ismodule(known)) and from_library(known)
+    }
+    if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+        with suppress(Exception):
+            return eval(ast.unparse(node.value), harmless) == value
     return False

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -44,6 +45,14 @@ def exercise_of(value: object) -> str | None:
     return None
 
 
+def exercises_before(name: str) -> list[str]:
+    """Those that an answer may build on. Follow-ups in different modules have no order."""
+    own = exercises().get(name)
+    rest = dropwhile(lambda other: other is not own, exercises().values())
+    later = {e.name for e in rest if own and (own.stage or e.module == own.module)}
+    return [other for other in exercises() if other not in later]
+
+
 def functions_of(obj: Any) -> list[FunctionType]:
     """A function, or a class's own methods, without their decorators."""
     members = vars(obj).values() if inspect.isclass(obj) else [obj]
@@ -78,7 +87,7 @@ def reached_from(obj: Any) -> tuple[list[Any], set[str]]:
     """The values that `obj` and its helpers can reach, and the names that they look up in them."""
     values, looked_up = [obj], set()
     for value in values:  # grows as it is walked
-        found = [value.func] if isinstance(value, partial) else []
+        found: list[Any] = [value.func] if isinstance(value, partial) else []
         if isinstance(value, nn.Module):
             found.append(type(value))
         elif callable(value) and not exercise_of(value) and not from_library(value):
@@ -98,9 +107,9 @@ def reached_from(obj: Any) -> tuple[list[Any], set[str]]:
 
 
 def is_borrowed(obj: Any, name: str) -> bool:
-    """Whether `obj` is, extends or calls the course's version of this exercise."""
+    """Whether `obj` is, extends or calls the course's answer to this exercise or a later one."""
     values, looked_up = reached_from(obj)
-    if any(exercise_of(value) == name for value in values):
+    if {exercise_of(value) for value in values} - {None, *exercises_before(name)}:
         return True
     opens_course = any(word.partition(".")[0] in COURSE for word in looked_up) or any(
         from_course(value) and (inspect.ismodule(value) or getattr(value, "__name__", "") == "mine")

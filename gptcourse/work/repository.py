@@ -36,8 +36,9 @@ python gpt.py sample
 python -m pytest
 ```
 
-{text} Training takes a few minutes on a laptop, and saves
-each new model in `models/`. Add `--help` to either command for its options.
+{text}
+Training takes a few minutes on a laptop, and saves each new model in `models/`.
+`sample` uses the newest. Add `--help` to either command for its options.
 
 ## The trained model
 
@@ -133,11 +134,10 @@ def repository(saved: Saved, trained: Trained | str, text: str | None) -> dict[s
         "gpt.py": source,
         "test_gpt.py": template("checkpoints.py"),
         "requirements.txt": requirements(source),
-        ".gitignore": "__pycache__/\n.pytest_cache/\n.venv/\n",
+        ".gitignore": "__pycache__/\n.pytest_cache/\n.venv/\n" + "input.txt\n" * (text is None),
     }
     if text is None:
         about_text = "No text is included: use any UTF-8 text file as `input.txt`."
-        files[".gitignore"] = f"{files['.gitignore']!s}input.txt\n"
     else:
         about_text = "`input.txt` is included, and any other UTF-8 text file will do."
         files["input.txt"] = text
@@ -150,7 +150,9 @@ def repository(saved: Saved, trained: Trained | str, text: str | None) -> dict[s
         step, train, val = trained.history[-1]
         about_model = MODEL.format(
             parameters=sum(parameter.numel() for parameter in trained.model.parameters()),
-            **{"step": step, "train": train, "val": val},
+            step=step,
+            train=train,
+            val=val,
             before=fenced(trained.before),
             after=fenced(trained.after),
         )

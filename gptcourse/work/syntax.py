@@ -69,7 +69,6 @@ def free_names(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[a
     if isinstance(node, Function):
         inside = node.body if isinstance(node.body, list) else [node.body]
         own = bound_by(*inside) | {a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg)}
-        own -= {name for n in in_scope(inside) if isinstance(n, ast.Global) for name in n.names}
     elif isinstance(node, Comprehension):
         inside = list(ast.iter_child_nodes(node))
         own = bound_by(*(loop.target for loop in node.generators))
@@ -96,13 +95,16 @@ def replace(source: str, edits: Iterable[tuple[ast.expr, str]]) -> str:
 
 def rename(statement: str, names: Mapping[str, str]) -> str:
     """Renames what one top-level statement defines, and what it reads from outside."""
+    if not names:
+        return statement
     node = ast.parse(statement).body[0]
     places = list(free_names(node))
     if isinstance(node, Definition):
         keyword, _, _ = statement.split("\n")[node.lineno - 1].partition(f" {node.name}")
         start = len(keyword) + 1
-        where = {"col_offset": start, "end_col_offset": start + len(node.name.encode())}
-        places.append(ast.Name(node.name, lineno=node.lineno, end_lineno=node.lineno, **where))  # type: ignore[arg-type]
+        title = ast.Name(node.name, lineno=node.lineno, end_lineno=node.lineno)
+        title.col_offset, title.end_col_offset = start, start + len(node.name.encode())
+        places.append(title)
     else:
         targets = (n for n in in_scope([node]) if isinstance(n, ast.Name))
         places += [n for n in targets if isinstance(n.ctx, ast.Store)]

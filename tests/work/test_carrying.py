@@ -69,6 +69,15 @@ CARRIED = {
         "from dataclasses import dataclass\n@dataclass\nclass Fill:\n    low: float = -1e30",
         answer("Fill().low"),
     ],
+    "computed constant": ["def slow():\n    return -1e30\nlow = slow()", answer("low")],
+    "constant as a default": [
+        "T = -(10**18)",
+        answer("low").replace("(scores):", "(scores, low=T):"),
+    ],
+    "namesake in another function": [
+        "sm = F.softmax",
+        f"def unrelated():\n    sm = F.relu\n{answer(softmax='sm')}",
+    ],
     "cache": ["fills = {}", answer("fills.setdefault(0, -math.inf)")],
     "decorated": [answer(above="@torch.enable_grad()")],
     "nested": [
@@ -93,6 +102,10 @@ def test_a_right_answer_is_carried_with_all_that_it_needs(run, cells, capsys):
 UNSAVED = {
     "no source": [f"exec({answer()!r})"],
     "filled in later": ["fills = {}\nfills[0] = -math.inf", answer("fills[0]")],
+    "counts its calls": [
+        "n = 0",
+        answer().replace("    future =", "    global n; n += 1; future ="),
+    ],
     "wrapped later": [answer(), "causal_softmax = torch.enable_grad()(causal_softmax)"],
 }
 
@@ -114,7 +127,7 @@ def test_a_class_that_was_patched_is_judged_as_it_now_is(run):
     [
         ("T", "T = 8", answer().replace("ones_like(scores)", "ones(T, T)")),
         ("low", "low = torch.tensor(-math.inf)", answer("low")),
-        ("low", "data = torch.ones(9)\nlow = -1e30 * len(data)", answer("low")),
+        ("lows", "data = torch.ones(9)\nlows = [-1e30 * len(data)]", answer("lows[0]")),
         ("layer", "layer = nn.Linear(2, 2)", answer("layer.bias[0] - math.inf")),
     ],
     ids=["size", "tensor", "derived", "weights"],
@@ -174,6 +187,10 @@ COPIES = {
 WRAPPERS = {
     "alias": ("from solutions.attention import causal_softmax as f", "return f(scores)"),
     "module": ("from solutions import attention as a", "return a.causal_softmax(scores)"),
+    "later": (
+        "from solutions.attention import causal_weights",
+        "T = scores.shape[-1]; return causal_weights(scores * T**0.5, torch.eye(T).to(scores))",
+    ),
     "mine": ("", "return mine(quiet=True).causal_softmax(scores)"),
     "inner": ("", "import solutions.attention as a; return a.causal_softmax(scores)"),
     "helper": (

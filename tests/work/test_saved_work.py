@@ -1,4 +1,5 @@
 import copy
+import inspect
 import os
 import pickle
 
@@ -22,6 +23,14 @@ def test_untouched_it_is_the_reference_for_every_exercise(capsys):
     assert "solutions" not in module.__source__ and "SOLUTION" not in module.__source__
     assert mine(quiet=True) is module
     assert capsys.readouterr().out == "Every part is the reference's so far.\n"
+
+
+def test_a_follow_up_may_import_from_its_module_and_is_not_assembled(run):
+    source = mine().__source__
+    imports = "from solutions.extras.bpe import *\nfrom solutions.extras.bpe import Pair"
+    run(imports, exercises()["merge_pair"].answer + "  # MINE", "check(merge_pair)")
+    assert "# MINE" in inspect.getsource(mine().merge_pair)
+    assert mine().__source__ == source
 
 
 def test_its_models_can_be_copied_and_pickled():

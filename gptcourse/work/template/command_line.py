@@ -21,6 +21,8 @@ def newest_model() -> int:
 
 
 def train_command(args: argparse.Namespace) -> None:
+    if min(args.n_layer, args.n_head, args.n_embd, args.block_size, args.batch_size) < 1:
+        raise ValueError("every size must be at least 1.")
     text = args.text.read_text(encoding="utf-8-sig")
     if len(text) < 500:
         raise ValueError(f"{args.text} is too short to train on: it needs 500 characters.")
@@ -30,15 +32,14 @@ def train_command(args: argparse.Namespace) -> None:
     config["vocab_size"] = tokenizer.vocab_size
     config["block_size"] = min(args.block_size, len(val_data) // 2)
     model = GPT(**config).to(args.device)
-    steps = args.steps or min(2800, max(100, len(text) // 100))  # a short text is soon learned
+    steps = args.steps if args.steps > 0 else min(2800, max(100, len(text) // 100))
     print(f"Training {count_parameters(model):,} parameters for {steps:,} steps.")
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr, betas=(0.9, 0.99), weight_decay=0.1)
     # Warm up for 20 steps, hold, then fall to zero over the last 70% of the run.
     scheduler = LambdaLR(optimizer, lambda n: min((n + 1) / 20, 1, (steps - n) / (0.7 * steps)))
-    options = {"eval_every": max(1, steps // 10), "scheduler": scheduler}
-    history = []
-    for row in train(model, optimizer, train_data, val_data, steps, args.batch_size, **options):
+    size, every, history = args.batch_size, max(1, steps // 10), []
+    for row in train(model, optimizer, train_data, val_data, steps, size, every, 20, scheduler):
         print("step {:5}   train loss {:.3f}   validation loss {:.3f}".format(*row), flush=True)
         history.append(row)
         if best_step(history) == row[0]:
@@ -71,7 +72,7 @@ def main() -> None:
     trainer = commands.add_parser("train", help="train a new model on a UTF-8 text file")
     trainer.set_defaults(command=train_command)
     trainer.add_argument("text", type=Path)
-    trainer.add_argument("--steps", type=int, help="default: to suit the text, at most 2800")
+    trainer.add_argument("--steps", type=int, default=0, help="default: to suit the text")
     trainer.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     sizes = {"n-layer": 3, "n-head": 4, "n-embd": 96, "block-size": 64, "batch-size": 32}
     for name, default in {**sizes, "dropout": 0.0, "lr": 6e-3, "seed": 0}.items():
