@@ -16,6 +16,13 @@ def draw_levels(axes: Axes, baselines: Any) -> None:
         axes.axhline(level, color=GREY, ls=dashes, lw=1, label=f"{name} {level:.2f}")
 
 
+def draw_history(axes: Axes, history: Sequence[Sequence[float]]) -> None:
+    at, train, val = zip(*history, strict=True)
+    axes.plot(at, train, ".-", color=BLUE, label="training")
+    axes.plot(at, val, "x-", color=ORANGE, ms=4, label="validation")
+    axes.set(xlabel="step", ylabel="loss (nats per character)")
+
+
 @styled
 def loss_figure(
     history: Sequence[Sequence[float]],
@@ -24,17 +31,16 @@ def loss_figure(
     steps: int | None = None,
 ) -> Figure:
     """Both losses by step. `turn` marks a step, and `steps` leaves room for a run in progress."""
-    at, train, val = zip(*history, strict=True)
+    last_step, _, val_loss = history[-1]
     figure = Figure(figsize=(8, 3.5))
-    figure.suptitle(f"Validation loss {val[-1]:.2f} after {at[-1]:,} steps")
-    axes = figure.add_subplot(xlabel="step", ylabel="loss (nats per character)")
-    axes.plot(at, train, ".-", color=BLUE, label="training")
-    axes.plot(at, val, "x-", color=ORANGE, ms=4, label="validation")
+    figure.suptitle(f"Validation loss about {val_loss:.2f} after {last_step:,} steps")
+    axes = figure.add_subplot()
+    draw_history(axes, history)
     if baselines is not None:
         draw_levels(axes, baselines)
     if turn is not None:
         figure.suptitle(f"Validation loss is lowest at step {turn:,}")
         axes.axvline(turn, color=GREEN, label="the turn")
-    axes.set_xlim(0, steps or max(at[-1], 1))
+    axes.set_xlim(0, steps or max(last_step, 1))
     figure.legend(loc="outside right center")
     return figure
