@@ -50,10 +50,10 @@ ACROSS_HEADS = (
 HEADS: list[Variant] = [
     ("M-split-view", {"split": lambda t, n: t.reshape(len(t), n, t.shape[1], -1)},
      "the heads are split by reshaping straight to (B, n_head, T, head_size).\nThat deals out "
-     "positions, not channels, and leaks the future. Split the last axis, then swap axes."),
+     "positions, not channels, and can leak the future. Split the last axis, then swap axes."),
     ("M-merge-view", {"merge": lambda t: t},
      "the heads are merged by reshaping straight to (B, T, C).\nThe numbers are right, but they "
-     "land at other positions, which leaks the future. Put T back in front of the heads first."),
+     "land at other positions, which can leak the future. First put T back before the heads."),
     *(("M-no-transpose", {"split": lambda t, n: t.unflatten(-1, (n, -1)), **merge}, ACROSS_HEADS)
       for merge in ({"merge": lambda t: t}, {})),
     ("M-no-split", {"split": lambda t, n: t[:, None]},
