@@ -13,6 +13,7 @@ from gptcourse.checks.findings import Mistake, advise, advisory, blaming, requir
 from gptcourse.checks.probes import (
     Variant,
     call,
+    close,
     diagnose,
     keeps_input,
     other_axes,
@@ -31,6 +32,7 @@ from gptcourse.checks.weights import (
     check_properties,
     scaled_late,
     scores_of,
+    weight_evidence,
     weights_of,
 )
 
@@ -157,8 +159,9 @@ def check_weights(function: Any, reference: Any, variants: list[Variant], **inpu
     expected = reference(*args)
     weights = tensor(call(function, *args), expected.shape, "(..., T, T)")
     with picturing(weights, expected):
+        evidence = weight_evidence(weights, expected)
         properties = partial(check_properties, weights, expected)
-        diagnose(weights, partial(reference, *args), variants, RECIPE, properties=properties)
+        diagnose(weights, partial(reference, *args), variants, RECIPE, evidence, close, properties)
     same_gradients(weights, expected, {f"`{name}`": value for name, value in inputs.items()})
 
 
@@ -169,9 +172,9 @@ def probe_shapes(probe: Any) -> None:
     for shape in ((1, 9, 3), (2, 1, 5)):
         with other_sizes(f"B = {shape[0]} and T = {shape[1]}"):
             probe(*shape)
-    for shape in ((4, 6), (2, 3, 4, 6)):
-        with other_axes(f"{len(shape)} axes"):
-            probe(*shape)
+    for leading in ((), (2, 3)):
+        with other_axes(f"{len(leading) + 2} axes"):
+            probe(*leading, 4, 6)
 
 
 @checks(

@@ -172,7 +172,11 @@ def check_get_batch(get_batch: Any) -> None:
     with other_sizes("windows of one token"):
         window_starts(get_batch, data, 5, 1)
     with overrun(when="out of bounds|stack expects|size|shape|should be|sequence of length"):
-        seen = {i for _ in range(70) for i in window_starts(get_batch, data[: T + 6], B, T)}
+        batches = [window_starts(get_batch, data[: T + 6], B, T) for _ in range(70)]
+    if any(len(set(batch)) < B for batch in batches):  # so it is free to repeat a window
+        with other_sizes("more rows than there are tokens"):
+            window_starts(get_batch, data[: T + 6], 20, T)
+    seen = set(sum(batches, []))
     missed = sorted(set(range(6)) - seen)
     message = f"with {T + 6} tokens and a block_size of {T}, no window ever starts at {missed}."
     require(
@@ -180,6 +184,9 @@ def check_get_batch(get_batch: Any) -> None:
     )
     if missed:
         advise("D-underrun", f"{message} One would fit: `torch.randint` excludes its upper end.")
+    else:
+        with other_sizes("data that holds just one window"):
+            window_starts(get_batch, data[: T + 1], 1, T)
     if not isinstance(raised(get_batch, data[:T], T, B), ValueError | AssertionError):
         advise(
             "D-too-small", "a clear ValueError would help when `data` is too short for a window."

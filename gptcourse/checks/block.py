@@ -215,7 +215,7 @@ def check_block(Block: Any) -> None:
         recipe = "Twice over, x becomes x plus a sublayer's output for the normalised x."
         diagnose(out, reference, WIRINGS, recipe, properties=partial(check_causal, block, x))
         with blaming("K-inplace", "`+=` overwrites an x that is still needed.", "inplace"):
-            same_gradients(out, reference(), {"`x`": x, **trainable(block)})
+            same_gradients(out, reference(), {**trainable(block), "`x`": x})
 
     block, x = make(0.0), torch.randn(B, T, C)
     fresh = call(Block, C, N_HEAD, BLOCK_SIZE, 0.0)

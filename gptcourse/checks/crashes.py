@@ -135,11 +135,12 @@ def describe(value: object) -> str:
     if isinstance(value, Tensor):
         kind = "" if value.dtype == torch.float32 else f" {str(value.dtype).removeprefix('torch.')}"
         return f"{tuple(value.shape)}{kind} tensor"
-    if isinstance(value, nn.Module):
-        return type(value).__name__ if list(value.children()) else repr(value)
+    if isinstance(value, nn.Module) and not list(value.children()):
+        return repr(value)
     if value is None or isinstance(value, int | float | str | list | tuple | dict | set):
         return reprlib.repr(value)
-    return type(value).__name__
+    # A check's spy goes by the name of what it stands in for.
+    return next(c for c in type(value).__mro__ if "gptcourse.checks" not in c.__module__).__name__
 
 
 def their_line(error: BaseException) -> list[str]:
@@ -163,7 +164,7 @@ def their_line(error: BaseException) -> list[str]:
             value = getattr(frame.f_locals.get("self"), name[5:], None)
         else:
             value = frame.f_locals.get(name)
-        if name != "self" and value is not None and not inspect.isroutine(value):
+        if name not in ("self", "_") and value is not None and not inspect.isroutine(value):
             values[name] = f"{name}: {describe(value)}"
     return [f"  {line}" for line in (code, ";  ".join(values.values())) if line]
 

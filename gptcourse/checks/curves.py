@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import fmean, linear_regression, median
 from typing import Protocol
 
 LEVEL = 0.06  # a loss within this share of a baseline is at that baseline
@@ -53,9 +53,22 @@ class Reading:
 
 def noise_of(losses: Sequence[float]) -> float:
     """The error of one estimate, from how far each lies off the line between its neighbours."""
-    later = losses[1:]  # the first drop is a bend, not noise
+    later = losses[len(losses) // 4 + 1 :]  # the early drop is a bend, not noise
     bends = [abs(b - (a + c) / 2) for a, b, c in zip(later, later[1:], later[2:], strict=False)]
-    return 1.2 * median(bends) if len(bends) >= 3 else 0.015 * abs(losses[-1])
+    return 1.2 * median(bends) if len(bends) >= 4 else 0.012 * abs(losses[-1])
+
+
+def is_falling(losses: Sequence[float]) -> bool:
+    """Whether a line through the second half falls by 1%, and by more than noise would make it."""
+    later = losses[-max(2, (len(losses) + 1) // 2) :]
+    fall = -linear_regression(range(len(later)), later).slope * (len(later) - 1)
+    return fall > 0.01 * abs(later[-1]) + noise_of(losses) * math.sqrt(8 / (len(later) + 2))
+
+
+def floor_for(baselines: Baselines) -> float:
+    """No honest small model gets below this. It is lower where counting pairs already helps much."""
+    share = min(0.35, 0.6 * (baselines.bigram / max(baselines.unigram, 1e-9)) ** 2)
+    return share * min(baselines.bigram, baselines.unigram)
 
 
 def read_curve(history: Iterable[Sequence[float]], baselines: Baselines) -> Reading:
@@ -71,37 +84,30 @@ def read_curve(history: Iterable[Sequence[float]], baselines: Baselines) -> Read
     _, train, val = zip(*rows, strict=True)
     tail = max(1, len(rows) // 8)
     train_end, val_end = fmean(train[-tail:]), fmean(val[-tail:])
-    # An untrained model is not told apart from a diverged one by its level, only by having risen.
-    if train_end > 1.25 * min(train) + 0.1 + 4 * noise_of(train) or (
-        train_end > 1.1 * max(train[0], baselines.uniform)
-    ):
+    worst_sound = 1.15 * min(train) + 0.1 + 4 * noise_of(train)
+    if train_end > min(worst_sound, 1.1 * max(train[0], baselines.uniform)):
         seen = f"the training loss rose from {min(train):.2f} to {train_end:.2f}."
         return Reading("diverged", seen, best_step)
-    if best < 0.15 * baselines.bigram:
+    if best < floor_for(baselines):
         seen = (
             f"the validation loss reaches {best:.2f}, where the bigram gets "
             f"{baselines.bigram:.2f}. Real text is not that predictable."
         )
         return Reading("too good to be true", seen)
     turn = val.index(best)
-    rose = val_end - best > max(0.02 * best, 4 * noise_of(val))
+    rose = val_end - best > max(0.02 * best, 3.5 * noise_of(val))
     if rose and train[turn] - train_end > 0.02 * train[turn]:
         seen = (
             f"from step {best_step:,}, the validation loss rose from {best:.2f} to {val_end:.2f}, "
             f"while the training loss fell to {train_end:.2f}."
         )
         return Reading("overfitting", seen, best_step)
-    return read_level(train, val, baselines)
+    return read_level(train, val, baselines, best_step)
 
 
-def fall_of(losses: Sequence[float]) -> float:
-    """How far the loss fell from the third quarter of the run to the last, less its noise."""
-    quarter = max(1, len(losses) // 4)
-    fall = fmean(losses[-2 * quarter : -quarter]) - fmean(losses[-quarter:])
-    return fall - noise_of(losses) * math.sqrt(2 / quarter)
-
-
-def read_level(train: Sequence[float], val: Sequence[float], baselines: Baselines) -> Reading:
+def read_level(
+    train: Sequence[float], val: Sequence[float], baselines: Baselines, best_step: int | None
+) -> Reading:
     """For a run that has not turned: is it still falling, and if not, where did it stop?"""
     tail = max(1, len(val) // 4)
     train_end, val_end = fmean(train[-tail:]), fmean(val[-tail:])
@@ -109,13 +115,16 @@ def read_level(train: Sequence[float], val: Sequence[float], baselines: Baseline
     if train_end > (1 - LEVEL / 2) * baselines.uniform and train[0] - train_end < 0.1 * train[0]:
         seen = f"the loss is {val[-1]:.2f}, and a blind guess gets {baselines.uniform:.2f}."
         return Reading("stuck at uniform", seen)
-    if fall_of(val) > 0.01 * val_end:
+    beats_counting = val_end < (1 - LEVEL / 2) * min(baselines.bigram, baselines.unigram)
+    apart = train_end < (1 - 3 * LEVEL) * val_end
+    both = [(a + b) / 2 for a, b in zip(train, val, strict=True)]  # less noisy than either
+    if is_falling(val) or (not apart and is_falling(both) and not beats_counting):
         return Reading("still improving", f"the validation loss is {figures}, and still falling.")
-    if val_end < (1 - LEVEL / 2) * baselines.bigram:
+    if beats_counting:
         return Reading("healthy", f"the validation loss has levelled off at {figures}.")
-    if train_end < (1 - 3 * LEVEL) * min(val_end, baselines.bigram):
-        seen = f"the validation loss has stopped at {figures}, but training is at {train_end:.2f}."
-        return Reading("overfitting", seen)
+    if apart and is_falling(train):
+        seen = f"from step {best_step:,}, only the training loss falls. Validation is at {figures}."
+        return Reading("overfitting", seen, best_step)
     nearest = min(("unigram", "bigram"), key=lambda name: abs(getattr(baselines, name) - val_end))
     if abs((level := getattr(baselines, nearest)) - val_end) < LEVEL * level:
         seen = f"the validation loss stays at {val[-1]:.2f}, and the {nearest} gets {level:.2f}."

@@ -59,6 +59,8 @@ def blaming(diagnosis: str, message: str, when: str = "") -> Iterator[None]:
         if mistake.diagnosis == "X-name" or not re.search(when, mistake.message):
             raise
         evidence = sentence(mistake.message)
+        if when and mistake.__cause__ and mistake.diagnosis != "X-crash":
+            evidence = evidence.rpartition("\n")[0]  # the general meaning of a crash adds nothing
         raise Mistake(diagnosis, f"{message}\n{evidence}", mistake.matrices) from None
 
 

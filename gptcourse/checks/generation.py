@@ -18,6 +18,8 @@ V, BLOCK_SIZE = 53, 6
 class Certain(Spy):
     """Is sure of each next token, which depends on the whole window up to there."""
 
+    most_passes = 200
+
     def choices(self, idx: Tensor) -> Tensor:
         return (idx * torch.arange(2, idx.shape[1] + 2)).cumsum(1).add(1) % V
 
@@ -76,7 +78,7 @@ def check_text(generate: Any, B: int, T: int, new: int, training: bool = True) -
     for _ in range(new):
         expected = torch.cat([expected, model.choices(expected[:, -BLOCK_SIZE:])[:, -1:]], dim=1)
     with (
-        blaming("S-no-crop", "the text outgrows the model's positions. Give the model only the last "
+        blaming("S-no-crop", "the text outgrows the model's positions. Give it only the last "
                 "`model.block_size` tokens of each row, which is axis 1.", "but block_size is"),
         blaming("S-prepend", "the new tokens are joined along the wrong axis. (B, T) and (B, 1) "
                 "join along axis 1.", "except in dimension 0"),

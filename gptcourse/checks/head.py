@@ -1,5 +1,6 @@
 """Stage 3: the head itself."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,6 @@ from gptcourse.checks.probes import (
     Variant,
     call,
     close,
-    contrast,
     diagnose,
     other_sizes,
     same_gradients,
@@ -38,6 +38,7 @@ from gptcourse.checks.weights import (
     check_extremes,
     check_properties,
     scaled_late,
+    weight_evidence,
 )
 
 
@@ -56,13 +57,17 @@ MIXES: list[Variant] = [
        f"the weights mix the {name}, not the values.\n`self.value` says what a position hands on.")
       for name, mix in [("keys", lambda w, q, k, v: w @ k), ("queries", lambda w, q, k, v: w @ q)]),
     ("H-weights-unused", {"mix": lambda w, q, k, v: v},
-     "each position returns its own value, and the weights are not used.\nMix the values with them."),
+     "each position returns its own value, and the weights are not used.\nThey mix the values."),
 ]  # fmt: skip
 
 
 def weights_in(head: Any, x: Tensor) -> Tensor:
     """The weights that turn a head's values into its output. Needs T <= head_size."""
     return (call(head, x).double() @ torch.linalg.pinv(head.value(x).double())).float()
+
+
+def check_head_extremes(head: Any, n_embd: int) -> None:
+    check_extremes(lambda spread: weights_in(head, spread**0.5 * torch.randn(64, 3, n_embd)))
 
 
 def check_output(head: Any, x: Tensor, head_size: int) -> None:
@@ -91,24 +96,20 @@ def check_output(head: Any, x: Tensor, head_size: int) -> None:
                 break
     yours, expected = weights_in(head, x), reference(mix=lambda weights, *_: weights)
 
+    # If no weights can turn the values into this output, there are none to show.
+    mixed = not out.isfinite().all() or (close(yours @ v, out, 1e-3) and yours.min() > -1e-3)
+
     def properties() -> None:
-        if not out.isfinite().all() or (close(yours @ v, out, 1e-3) and yours.min() > -1e-3):
+        if mixed:
             check_properties(yours, expected)
+            check_head_extremes(head, x.shape[-1])
         check_causal(head, x)
 
     recipe = f"{RECIPE} The output is those weights times the values, and nothing more."
-    with picturing(yours, expected):
-        evidence = weight_evidence(yours, expected)
-        diagnose(out, reference, variants, recipe, evidence, properties=properties)
-    same_gradients(out, reference(), {"`x`": x, **trainable(head)})
-
-
-def weight_evidence(yours: Tensor, expected: Tensor) -> str:
-    if not yours.isfinite().all():
-        return "Your output holds NaN or infinity."
-    return "Attention weights, worked out from your output:\n" + contrast(
-        yours.round(decimals=4) + 0.0, expected.round(decimals=4)
-    )
+    evidence = f"The weights behind your output:\n{weight_evidence(yours, expected)}"
+    with picturing(yours, expected) if mixed else nullcontext():
+        diagnose(out, reference, variants, recipe, evidence if mixed else None, close, properties)
+    same_gradients(out, reference(), {**trainable(head), "`x`": x})
 
 
 @checks(
@@ -139,7 +140,7 @@ def check_head(Head: Any) -> None:
     require(
         not (close(q, k) or close(q, v) or close(k, v)),
         "H-shared-linear",
-        "two of `key`, `query` and `value` are the same layer.\nEach needs an nn.Linear of its own.",
+        "two of `key`, `query` and `value` are the same layer.\nEach needs its own nn.Linear.",
     )
     check_output(head, inputs(B, BLOCK_SIZE, C), HEAD_SIZE)
     with blaming(
@@ -152,7 +153,7 @@ def check_head(Head: Any) -> None:
     for shape, sizes in (((1, 11, 20), (20, 13, 11)), ((2, 1, 6), (6, 3, 4))):
         with other_sizes(f"(n_embd, head_size, block_size) = {sizes} and x of shape {shape}"):
             check_output(make(0.0, sizes), inputs(*shape), sizes[1])
-    check_extremes(lambda spread: weights_in(head, spread**0.5 * torch.randn(32, T, C)))
+    check_head_extremes(head, C)
     check_head_dropout(make)
     if any(map(is_mask, head.parameters())):
         advise("H-mask-param", "the mask is counted as a parameter. Use `register_buffer`.")

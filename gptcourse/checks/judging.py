@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 
 from gptcourse.catalog import exercises
-from gptcourse.checks.crashes import explain, is_gap
+from gptcourse.checks.crashes import explain, is_gap, their_line
 from gptcourse.checks.findings import ATTEMPT, Attempt, Mistake, advise, require
 from gptcourse.checks.registry import entry
 
@@ -99,7 +99,13 @@ def as_mistake(error: Exception) -> Mistake:
     if isinstance(error, Mistake):
         return error
     if not is_gap(error):
-        return explain(error, "that the check made with your answer's parts")
+        if their_line(error):
+            return explain(error, "to one of its parts")
+        return Mistake(
+            "X-crash",
+            f"the check could not use what your code made ({type(error).__name__}: {error}).\n"
+            "Compare the types and shapes of your results and attributes with the task.",
+        )
     code = list(traceback.walk_tb(error.__traceback__))[-1][0].f_code
     if is_untouched(code):
         return Mistake("X-half-written", f"`{code.co_name}` is not written yet. Fill it in too.")

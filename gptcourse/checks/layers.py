@@ -52,9 +52,7 @@ def build(cls: Any, *args: Any, parts: str = "", plain_list: str = "M-plain-list
     with torch.no_grad():
         for parameter in trainable(module).values():
             if parameter.dim() > 1:
-                parameter.normal_(
-                    std=1 if parameter in tables else 1.2 * parameter.shape[1] ** -0.5
-                )
+                parameter.normal_(std=1 if parameter in tables else parameter.shape[1] ** -0.5)
             else:
                 parameter.add_(0.4 * torch.randn_like(parameter))
     return module.eval()
@@ -155,7 +153,8 @@ def reaches(function: Any, x: Tensor, source: Any, target: Any) -> bool:
     """Whether a change to `x[source]` changes the output at `[target]`."""
     changed = x.clone()
     changed[source] = torch.randn_like(x[source]) * 2
-    return not close(*(tensor(run(function, each.clone()))[target] for each in (x, changed)))
+    before, after = (tensor(run(function, each.clone()))[target] for each in (x, changed))
+    return not close(before, after)
 
 
 def check_causal(function: Any, x: Tensor) -> None:

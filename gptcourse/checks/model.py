@@ -64,7 +64,7 @@ EMBEDDINGS: list[Variant] = [
 def at_full_length() -> Iterator[None]:
     with (
         blaming("P-pos-by-batch", "the positions count the windows. T is axis 1 of `idx`.",
-                rf"a \(({BLOCK_SIZE}|{B})\) must match the size of tensor b \(({B}|{BLOCK_SIZE})\)"),
+                rf"a \(({BLOCK_SIZE}|{B})\) must match .* b \(({B}|{BLOCK_SIZE})\)"),
         blaming("P-pos-offset", "a position is past the end of `pos_emb`. They run from 0 to "
                 "T - 1, where T is axis 1 of `idx`.", "index out of range in self"),
     ):  # fmt: skip
@@ -146,7 +146,7 @@ STACKS: list[Variant] = [
     ("P-blocks-unused", {"stack": lambda blocks, x, norm: norm(x)},
      "the blocks have no effect on the logits.\nAre they called, and is their result kept?"),
     *(("P-one-block", {"stack": lambda blocks, x, norm, i=i: norm(blocks[i](x))},
-       f"only the {which} block affects the logits.\nEach block reads the output of the one before.")
+       f"only the {which} block affects the logits.\nEach reads the output of the one before.")
       for which, i in (("first", 0), ("last", -1))),
     *(("P-extra-residual", {"stack": stack},
        "x is added to the output of the blocks.\nEach Block already has its skip connections.")
@@ -220,8 +220,8 @@ def check_start(GPT: Any) -> None:
     "You have every part already: embed, run the blocks in turn, normalise, and score each token.",
     "(B, T) ids become (B, T, n_embd) and stay so through the blocks and `ln_f`. `head` makes them "
     "(B, T, vocab_size). `tok_emb` has vocab_size rows, and `pos_emb` has block_size.",
-    "`nn.Sequential(*[Block(...) for _ in range(n_layer)])` makes separate blocks and calls them in "
-    "turn. `forward` starts with `embed`, and ends as the Bigram's does.",
+    "`nn.Sequential(*[Block(...) for _ in range(n_layer)])` makes separate blocks and calls them "
+    "in turn. `forward` starts with `embed`, and ends as the Bigram's does.",
 )
 def check_gpt(GPT: Any) -> None:
     parts = "block_size tok_emb pos_emb blocks ln_f head"
@@ -279,7 +279,7 @@ def check_count_parameters(count_parameters: Any) -> None:
         ("C-values", {"size": lambda p: p.sum().item()},
          "you add up the values of the parameters.\nCount them instead."),
         ("C-state-dict", {"tensors": lambda m: m.state_dict().values()},
-         "buffers are counted, and shared weights twice.\n`parameters()` lists only what is learned."),
+         "buffers are counted, and shared weights twice.\n`parameters()` avoids both."),
         *(("C-twice", {"tensors": lambda m, deep=deep: [
             p for part in m.modules() for p in part.parameters(deep)]},
            "some parameters are counted more than once.\n`model.parameters()` reaches into every "

@@ -132,7 +132,7 @@ def contrast(yours: Tensor, expected: Tensor) -> str:
         return f"Your shape: {tuple(yours.shape)}. Expected: {tuple(expected.shape)}."
     places = itertools.product(*map(range, expected.shape[:-1]))
     place = next((p for p in places if not close(yours[p], expected[p])), ())
-    at = f" at {list(place)}" if place else ""
+    at = f", row {list(place)}" if place else ""
     return f"Yours{at}:    {row(yours[place])}\nExpected{at}: {row(expected[place])}"
 
 
@@ -166,9 +166,19 @@ def diagnose(
                 lines = [first, f"There is a second mistake. {sentence(second)}", evidence]
                 raise Mistake(diagnosis, "\n".join(filter(None, lines)))
     properties()
-    raise Mistake(
-        "X-values", f"the result matches no mistake that I know.\n{evidence}\n{otherwise}"
-    )
+    raise Mistake("X-values", f"{relation(yours, expected)}\n{evidence}\n{otherwise}")
+
+
+def relation(yours: Any, expected: Any) -> str:
+    a, b = (torch.as_tensor(each).double().flatten() for each in (yours, expected))
+    if a.shape == b.shape and len(a) > 1:
+        if close(a, (factor := a @ b / (b @ b)) * b) and factor.isfinite():
+            return f"every value is {factor:.3g} times what it should be."
+        if close(a, b + (shift := (a - b).mean())) and shift.isfinite():
+            return f"every value is off by {shift:.3g}."
+        if close(a.sort().values, b.sort().values):
+            return "the values are right, but in the wrong places."
+    return "the values are wrong, in a way that matches no common mistake."
 
 
 def keeps_input(function: Any, x: Tensor, *args: Any, diagnosis: str = "X-changes-input") -> None:
@@ -182,6 +192,14 @@ def keeps_input(function: Any, x: Tensor, *args: Any, diagnosis: str = "X-change
     )
 
 
+def gradients(total: Tensor, inputs: list[Tensor], **options: Any) -> Any:
+    def backward() -> Any:
+        return torch.autograd.grad(total, inputs, **options)
+
+    with blaming("X-backward", "the values are right, but the backward pass fails."):
+        return run(backward)
+
+
 def same_gradients(yours: Tensor, expected: Tensor, sources: dict[str, Tensor]) -> None:
     """Both results send the same gradient back to each of the named tensors."""
     cut = "`.detach()`, `.data`, `.item()`, `torch.tensor(...)` and `no_grad` all cut the chain."
@@ -191,8 +209,7 @@ def same_gradients(yours: Tensor, expected: Tensor, sources: dict[str, Tensor]) 
         f"the values are right, but no gradient flows back through them.\n{cut}",
     )
     direction, inputs = torch.randn(expected.shape), list(sources.values())
-    with blaming("X-backward", "the values are right, but the backward pass fails."):
-        got = run(torch.autograd.grad, (yours * direction).sum(), inputs, materialize_grads=True)
+    got = gradients((yours * direction).sum(), inputs, materialize_grads=True)
     wanted = torch.autograd.grad((expected * direction).sum(), inputs, materialize_grads=True)
     for name, a, b in zip(sources, got, wanted, strict=True):
         require(

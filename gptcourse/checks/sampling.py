@@ -44,7 +44,7 @@ TOP_K: list[Variant] = [
     ("S-topk-ignored", {"dropped": lambda z, k: z != z},
      "`top_k` removes nothing.\nIs it passed on, and is the filtered result the one that you use?"),
     ("S-topk-zero-fill", {"fill": 0},
-     "the rejected logits are set to 0, which is an ordinary score.\nOnly -inf gets probability 0."),
+     "the rejected logits are set to 0, which is an ordinary score.\nOnly -inf is never drawn."),
     ("S-topk-plus-inf", {"fill": math.inf},
      "the rejected logits are set to +inf.\nIs a minus sign missing?"),
     ("S-topk-off-by-one", {"dropped": lambda z, k: z <= kth(z, k)},
@@ -134,7 +134,7 @@ DRAWING: list[Variant] = [
      "the temperature has no effect.\nIt must divide the logits, before the softmax. Dividing the "
      "probabilities changes nothing, since they are scaled back to a sum of 1."),
     ("S-temp-multiplied", {"heat": torch.mul},
-     "the temperature works backwards.\nDivide by it: a low one should favour the likeliest token."),
+     "the temperature works backwards.\nDivide by it: a low one favours the likeliest token."),
     ("S-temp-twice", {"heat": lambda z, t: z / t**2},
      "the logits are divided by the temperature twice.\n`sample_next` already does it."),
     ("S-softmax-twice", {"softmax": lambda z: z.softmax(-1).softmax(-1)},
@@ -187,6 +187,8 @@ def check_sampler(sample: Any) -> None:
         )
         recipe = "Filter the logits, divide by the temperature, softmax, and draw for each row."
         variants = DRAWING + TOP_K if "top_k" in options else DRAWING
+        # Noise lets several mistakes fit, so the closest goes first.
+        variants = sorted(variants, key=lambda v: (shares - reference(**v[1])).nan_to_num(1).norm())
         diagnose(shares, reference, variants, recipe, evidence, same=plausible)
 
     calls = torch.stack([draw(sample, LOGITS.repeat(30, 1)) for _ in range(12)])
@@ -212,8 +214,11 @@ def check_sampler(sample: Any) -> None:
         ids, best = draw(sample, logits.repeat(20, 1), **options), logits.argmax(-1).repeat(20)
         require(close(ids, best, 0), "X-values", f"it gives {row(ids)}, not {row(best)}.")
 
-    with blaming("S-temp-zero", "temperature 0 should take each row's likeliest token. You cannot "
-                 "divide by it, so give it a branch of its own, which also returns (B, 1)."):  # fmt: skip
+    with blaming(
+        "S-temp-zero",
+        "temperature 0 should take each row's likeliest token. You cannot divide by it, so give it "
+        "a branch of its own, which also returns (B, 1).",
+    ):
         greedy(LOGITS / 100, temperature=0)
         greedy(LOGITS, temperature=0.0, top_k=3)
     with blaming("S-topk-off-by-one", "top_k=1 should keep exactly the likeliest token."):

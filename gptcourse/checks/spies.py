@@ -29,6 +29,8 @@ class Pass:
 class Spy(GPT):
     """A GPT without blocks, for data that counts upwards, so that a target is its input plus 1."""
 
+    most_passes = 2000
+
     def __init__(self, vocab_size: int, block_size: int) -> None:
         super().__init__(vocab_size, 8, 1, 0, block_size, 0.0)
         self.passes: list[Pass] = []
@@ -38,7 +40,7 @@ class Spy(GPT):
         return super().forward(idx)[0]
 
     def forward(self, idx: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        if len(self.passes) > 1000:
+        if len(self.passes) > self.most_passes:
             raise Endless
         _, _ = idx.shape
         logits = self.logits(idx)
@@ -73,19 +75,19 @@ class Descent(torch.optim.Optimizer):
         self.model.updates.append(None if gradient is None else gradient.clone())
         for parameter in self.model.parameters():
             if parameter.grad is not None:
-                parameter -= self.param_groups[0]["lr"] * parameter.grad
+                parameter.sub_(self.param_groups[0]["lr"] * parameter.grad)
         return loss
 
 
-class Schedule:
+class Schedule(torch.optim.lr_scheduler.LRScheduler):
     def __init__(self, optimizer: Descent) -> None:
-        self.optimizer = optimizer
+        self.optimizer, self.model = optimizer, optimizer.model
         self.steps: list[int] = []  # the number of updates made before each
 
-    def step(self) -> None:
-        self.steps.append(len(self.optimizer.model.updates))
+    def step(self, epoch: int | None = None) -> None:
+        self.steps.append(len(self.model.updates))
 
-    def get_last_lr(self) -> list[float]:
+    def get_last_lr(self) -> list[Any]:
         return [self.optimizer.param_groups[0]["lr"]]
 
 

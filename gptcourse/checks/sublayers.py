@@ -22,6 +22,7 @@ from gptcourse.checks.probes import (
     call,
     close,
     diagnose,
+    gradients,
     keeps_input,
     other_sizes,
     raised,
@@ -53,7 +54,7 @@ def joined(
 
 
 JOINS: list[Variant] = [
-    *(("M-merge-view", {"join": lambda outs, d=d: torch.stack(outs, d).view(*outs[0].shape[:2], -1)},
+    *(("M-merge-view", {"join": lambda ys, d=d: torch.stack(ys, d).view(*ys[0].shape[:2], -1)},
        "the heads' outputs are stacked and then reshaped, which mixes up positions and lets the "
        "future leak in.\nJoin them along the last axis.") for d in (0, 1)),
     *(("M-one-head", {"join": lambda outs, i=i: torch.cat([outs[i]] * len(outs), -1)},
@@ -127,7 +128,8 @@ def check_multi_head(MultiHead: Any) -> None:
             blaming("M-cat-axis", "the heads are not joined along the last axis. Check `dim`.",
                     rf"\({rows * n_head}x{width} and"),
             blaming("M-sum-heads", "what reaches `proj` is only one head wide. Put the heads side "
-                    "by side, rather than adding or averaging them.", rf"\({rows}x{width} and {shape[2]}x{shape[2]}"),
+                    "by side, rather than adding or averaging them.",
+                    rf"\({rows}x{width} and {shape[2]}x{shape[2]}"),
         ):  # fmt: skip
             out = output(multi, x)
         reference = partial(joined, multi, x)
@@ -136,7 +138,7 @@ def check_multi_head(MultiHead: Any) -> None:
             reference = interleaved
         recipe = "Give x to each head, join their outputs in order, and apply `self.proj`."
         diagnose(out, reference, JOINS, recipe, properties=partial(check_causal, multi, x))
-        same_gradients(out, reference(), {"`x`": x, **trainable(multi)})
+        same_gradients(out, reference(), {**trainable(multi), "`x`": x})
         return multi
 
     multi, x = probe(N_HEAD, B, T, C), torch.randn(B, T, C)
@@ -209,11 +211,12 @@ def check_feed_forward(FeedForward: Any) -> None:
         "one position's input changes another's output.\nEvery layer here acts on the last axis.",
     )
     check_layers(ff, x)
-    with blaming("X-backward", "the values are right, but the backward pass fails."):
-        run(out.square().sum().backward)
-    for name, value in {"`x`": x, **trainable(ff)}.items():
+    sources = {**trainable(ff), "`x`": x}
+    require(out.requires_grad, "X-detached", "no gradient flows back.\nIs something detached?")
+    found = gradients(out.square().sum(), list(sources.values()), allow_unused=True)
+    for name, gradient in zip(sources, found, strict=True):
         require(
-            value.grad is not None,
+            gradient is not None,
             "F-unused",
             f"{name} gets no gradient.\nIs every layer used, with nothing detached?",
         )

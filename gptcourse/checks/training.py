@@ -152,7 +152,7 @@ def check_estimate(result: Any, passes: list[Pass], batch_size: int, iters: int)
         "`get_batch` takes (data, block_size, batch_size), in that order.",
     )
     require(
-        sweep or len(starts) == iters * batch_size,
+        sweep or (len(starts) == iters * batch_size and len(passes) in (1, iters)),
         "E-count",
         f"it should measure {iters} batches of {batch_size} windows, but it measures {len(passes)} "
         f"of {len(passes[0].idx)}.\nCheck the loop's range, the arguments that you pass on, and "
@@ -167,12 +167,14 @@ def check_estimate(result: Any, passes: list[Pass], batch_size: int, iters: int)
     if sweep and close(number(result), fmean(losses, [seen.idx.numel() for seen in passes])):
         return
     means: list[Variant] = [
-        ("E-bad-mean", {"total": sum}, "it returns the sum of the losses.\nDivide by their number."),
+        ("E-bad-mean", {"total": sum}, "it returns the sum of the losses.\nDivide by `iters`."),
         *(("E-last-only", {"total": total},
            "only one batch's loss reaches the result.\nAdd each to a total that starts before the "
            "loop.") for total in (lambda x: x[-1], lambda x: x[-1] / len(x), lambda x: x[0])),
     ]  # fmt: skip
-    with blaming("E-bad-mean", "the result is not the mean of the batches' losses.", "no mistake"):
+    with blaming(
+        "E-bad-mean", "the result is not the mean of the batches' losses.", "no common mistake"
+    ):
         diagnose(
             number(result),
             lambda total=fmean: total(losses),
@@ -303,7 +305,7 @@ def check_run(train: Any, steps: int, every: int, scheduled: bool, training: boo
         (any(x.shape != (B, BLOCK_SIZE) for x in batches), "O-batch-shape",
          f"the batches are {tuple(batches[0].shape)}, but should be {(B, BLOCK_SIZE)}.\n"
          "`get_batch` takes (data, model.block_size, batch_size), in that order."),
-        (steps > 2 and all(close(*two, 0) for two in itertools.pairwise(batches[:3])), "O-one-batch",
+        (steps > 2 and all(x.equal(batches[0]) for x in batches[1:3]), "O-one-batch",
          "the updates use the same batch again and again.\nDraw a new one inside the loop."),
         (0 not in yours and yours == expected[1:], "O-no-first-row",
          f"{listing}\nThe first row shows the model before any update."),

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gptcourse.checks.findings import Mistake, require
-from gptcourse.checks.probes import Variant, close, row
+from gptcourse.checks.probes import Variant, close, contrast, row
 
 INF = math.inf
 
@@ -150,6 +150,13 @@ def scaled_late(head_size: int) -> Variant:
         {"scale": lambda hs, T, C: 1, "after": lambda weights, hidden: weights * head_size**-0.5},
         "the scaling comes after the softmax, so the rows no longer sum to 1.\nScale the scores.",
     )
+
+
+def weight_evidence(yours: Tensor, expected: Tensor) -> str:
+    evidence = contrast(*(weights.round(decimals=4) + 0.0 for weights in (yours, expected)))
+    if yours.isfinite().all() and not close(yours.sum(-1), expected.sum(-1), 1e-3):
+        evidence += f"\nRow sums: {row(yours.sum(-1).flatten()[: yours.shape[-1]])}"
+    return evidence
 
 
 def check_properties(weights: Tensor, expected: Tensor) -> None:
