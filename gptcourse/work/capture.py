@@ -18,6 +18,7 @@ import torch
 
 from gptcourse.catalog import exercises
 from gptcourse.work import syntax
+from gptcourse.work.assembly import core_exercises
 from gptcourse.work.modules import reference
 from gptcourse.work.origin import (
     COURSE,
@@ -118,7 +119,7 @@ def parameters_of(name: str) -> list[inspect.Parameter]:
 
 @cache
 def size_names() -> set[str]:
-    parameters = (p for name, e in exercises().items() if e.stage for p in parameters_of(name))
+    parameters = (p for name in core_exercises() for p in parameters_of(name))
     return {p.name for p in parameters if p.annotation is int} | {"B", "T", "C"}
 
 
@@ -151,6 +152,8 @@ class Capture:
     def __init__(self, obj: Any, keep_reshaped: bool = False) -> None:
         self.name, self.keep_reshaped = obj.__name__, keep_reshaped
         self.earlier = exercises_before(self.name)
+        # A follow-up is never exported, so it may go on importing from the course.
+        self.may_import = () if self.name in core_exercises() else COURSE
         self.imports: list[Import] = []
         self.statements: list[str] = []
         self.values: dict[str, Any] = {self.name: obj}
@@ -245,12 +248,7 @@ class Capture:
                 imported = pkgutil.resolve_name(found.target if found.alias else name)
                 if name in place.names and imported is not value:
                     continue
-                follow_up = self.name not in exercises() or not exercises()[self.name].stage
-                if (
-                    follow_up
-                    and found.package in COURSE
-                    or from_library(sys.modules[found.package])
-                ):
+                if found.package in self.may_import or from_library(sys.modules[found.package]):
                     return found
                 if callable(imported) and from_course(imported) or inspect.ismodule(imported):
                     raise CannotCarry(f"it needs {found.target}, which a saved answer can't import")
@@ -274,7 +272,7 @@ class Capture:
                 return self.add_statement(syntax.text_of(node, source), place)
             except BorrowedData:
                 raise BorrowedData(name) from None
-        if not is_plain(value) or type(value) not in (bool, int, float, str):
+        if not is_plain(value) or not isinstance(value, int | float | str):
             raise CannotCarry(f"the line that defines {name} can't be found")
         literal = f'float("{value}")' if value in (math.inf, -math.inf) else repr(value)
         self.statements.append(f"{name} = {literal}")

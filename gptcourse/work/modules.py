@@ -5,6 +5,7 @@ import linecache
 import re
 import sys
 from importlib import import_module
+from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,8 @@ from gptcourse.files import write_atomically
 from gptcourse.settings import grading, work_folder
 
 PREFIX = "my_code_"
+serial_numbers = count(1)
+kept_while_grading: dict[str, str] = {}  # by hash, since grading stays out of the work folder
 
 
 def reference(name: str) -> Any:
@@ -26,7 +29,7 @@ def hash_of(source: str) -> str:
 
 def run_source(source: str) -> ModuleType:
     """A fresh module, which tracebacks, `inspect` and `pickle` can find."""
-    module = ModuleType(PREFIX + hash_of(source)[:12])
+    module = ModuleType(f"{PREFIX}{next(serial_numbers)}")
     filename = f"{module.__name__}.py"
     vars(module).update(__source__=source, __file__=filename)
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
@@ -38,7 +41,9 @@ def run_source(source: str) -> ModuleType:
 def keep_source(source: str) -> str:
     """Keeps `source` in the work folder. Returns the hash that `load_source` takes."""
     digest = hash_of(source)
-    if not grading():
+    if grading():
+        kept_while_grading[digest] = source
+    else:
         write_atomically(work_folder() / "sources" / f"{digest}.py", source)
     return digest
 
@@ -47,8 +52,8 @@ def load_source(digest: str) -> ModuleType:
     """The module that `keep_source` kept, provided that not a character of it has changed."""
     if not re.fullmatch("[0-9a-f]{64}", digest):
         raise CourseError(f"{digest!r} is not the hash of a model's code.")
-    if grading() and (assembled := sys.modules.get(PREFIX + digest[:12])):
-        return assembled
+    if grading() and digest in kept_while_grading:
+        return run_source(kept_while_grading[digest])
     path = work_folder() / "sources" / f"{digest}.py"
     if grading() or not path.is_file():
         raise CourseError(f"The code that trained this model is missing: it was kept in {path}.")

@@ -35,6 +35,7 @@ def test_a_follow_up_may_import_from_its_module_and_is_not_assembled(run):
 
 def test_its_models_can_be_copied_and_pickled():
     model = mine().Bigram(3)
+    load_source(keep_source(mine().__source__))  # a second module with the same source
     assert pickle.loads(pickle.dumps(copy.deepcopy(model))).table.weight.equal(model.table.weight)
 
 
