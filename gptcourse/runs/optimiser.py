@@ -20,8 +20,10 @@ class Optimiser:
         self.model, self.plan = model, plan
         self.precision = torch.bfloat16 if bf16 else torch.float32
         by_shape, others = defaultdict(list), []
-        for name, weight in model.named_parameters():
-            if name.startswith("blocks.") and weight.ndim == 2 and "_emb." not in name:
+        layers = [layer for name, layer in model.named_modules() if name.startswith("blocks.")]
+        matrices = {layer.weight for layer in layers if isinstance(layer, nn.Linear)}
+        for weight in model.parameters():
+            if weight in matrices:
                 by_shape[weight.shape].append(weight)
             else:
                 others.append(weight)

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 from gptcourse.errors import CourseError
 
-SIZES = [(2, 32), (2, 64), (3, 96), (3, 128), (4, 128), (5, 160), (5, 192), (6, 256), (6, 384)]
-SIZES += [(8, 512), (12, 768)]  # (n_layer, n_embd)
-TOKENS_PER_WEIGHT = 5  # the largest model that gets to read this much is the one to train
+SIZES = [(1, 32), (1, 64), (2, 64), (2, 96), (2, 128), (3, 128), (4, 160), (4, 192), (4, 256)]
+SIZES += [(4, 384), (6, 512), (8, 768)]  # (n_layer, n_embd)
+TOKENS_PER_WEIGHT = 4  # train the largest model that gets to read this much, if all of it is new
 WEIGHTS_PER_CHARACTER = 8  # a larger model than this only memorises
-MOST_EPOCHS = 30
-SHORT_CONTEXT = 64
+MOST_EPOCHS = 40
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,13 @@ class Plan:
         return self.early_context if self.early_context and progress < 0.75 else self.block_size
 
 
-def block_weights(model: str, n_layer: int, n_embd: int) -> int:
-    return (8 if model == "fast" else 12) * n_layer * n_embd**2
+def block_weights(n_layer: int, n_embd: int) -> int:
+    return 12 * n_layer * n_embd**2
 
 
-def token_cost(model: str, n_layer: int, n_embd: int, vocab_size: int) -> int:
-    """Roughly the arithmetic in training on one token. Narrow layers waste more of it."""
-    return 6 * (block_weights(model, n_layer, n_embd) + n_embd * (vocab_size + 600 * n_layer))
+def token_cost(n_layer: int, n_embd: int, vocab_size: int) -> int:
+    """Roughly the arithmetic in training on one token. Each layer has a fixed overhead too."""
+    return 6 * (block_weights(n_layer, n_embd) + 110_000 * n_layer + n_embd * vocab_size)
 
 
 def make_plan(
@@ -85,29 +84,33 @@ def make_plan(
 
     def affordable_tokens(size: tuple[int, int]) -> float:
         if request.steps:
-            return request.steps * min(max(request.steps, 512), largest_batch)
-        return (request.seconds or 0) * speed / token_cost(request.model, *size, vocab_size)
+            return request.steps * min(max(request.steps, 1024), largest_batch)
+        return (request.seconds or 0) * speed / token_cost(*size, vocab_size)
 
     def fits(size: tuple[int, int]) -> bool:
-        most = min(affordable_tokens(size) / TOKENS_PER_WEIGHT, WEIGHTS_PER_CHARACTER * n_train)
-        return block_weights(request.model, *size) <= most
+        tokens = affordable_tokens(size)
+        worth = tokens / math.sqrt(1 + tokens / n_train)  # text that is read again teaches less
+        most = min(worth / TOKENS_PER_WEIGHT, WEIGHTS_PER_CHARACTER * n_train)
+        return block_weights(*size) <= most
 
     n_layer, n_embd = max(filter(fits, SIZES), default=SIZES[0])
     n_layer, n_head, n_embd = request.n_layer or n_layer, *heads_and_width(request, n_embd)
     affordable = affordable_tokens((n_layer, n_embd))
     tokens = affordable if request.steps else min(affordable, MOST_EPOCHS * n_train)
 
-    block_size = request.block_size or (256 if tokens > 1e6 else 128 if tokens > 4e5 else 64)
+    block_size = request.block_size or (256 if tokens > 1e6 else 128 if tokens > 5e5 else 64)
     block_size = min(block_size, n_train // (4 if request.block_size else 32))
-    wanted = min(max(1.2 * math.sqrt(tokens), 512), largest_batch, n_train / 4)
+    wanted = min(max(math.sqrt(tokens), 1024), largest_batch, n_train / 4)
+    if gpu:  # smaller batches would leave it idle
+        wanted = min(max(wanted, 16384), n_train / 32)
     batch_size = request.batch_size or max(1, round(wanted / block_size))
     batch = batch_size * block_size
     steps = request.steps or max(1, round(tokens / batch))
     epochs = steps * batch / n_train
 
-    muon_rate = 0.04 if n_embd <= 64 else 0.02
+    muon_rate = min(0.05, 0.025 * math.sqrt(128 / n_embd) * (1.4 if steps < 500 else 1))
     # Decay makes the weights forget. They should do so before the same text comes round again.
-    memory = max(30.0, min(steps, 0.7 * n_train / batch))
+    memory = max(30.0, min(2 * steps, 0.6 * n_train / batch))
     grows = request.model == "fast" and not (request.block_size or gpu) and epochs < 15
     plan = Plan(
         n_layer,
@@ -116,10 +119,11 @@ def make_plan(
         block_size,
         batch_size,
         steps=request.steps,
-        early_context=SHORT_CONTEXT if grows and block_size > SHORT_CONTEXT else None,
+        early_context=max(32, block_size // 4) if grows and block_size >= 64 else None,
         dropout=0.0 if epochs < 15 else 0.2,
         muon_rate=muon_rate,
         adam_rate=muon_rate / 2,
+        momentum=0.85 if steps < 500 else 0.9,
         weight_decay=1 / (muon_rate * memory),
         average_over=max(1.0, steps / 30),
         held_out=min(n_train // 12, 8192) if epochs > 2 else 0,

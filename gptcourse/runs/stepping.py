@@ -84,7 +84,7 @@ class Stepper:
 
 def measure_speed(request: Request, device: torch.device) -> float:
     """In units of `token_cost` per second, from a few steps of a model typical for the device."""
-    plan = Plan(6, 6, 384, 256, 64) if device.type == "cuda" else Plan(2, 2, 128, 64, 16)
+    plan = Plan(4, 6, 384, 256, 64) if device.type == "cuda" else Plan(1, 2, 128, 64, 16)
     model = FastGPT(64, plan.n_embd, plan.n_head, plan.n_layer, plan.block_size)
     stepper = Stepper(model, plan, replace(request, model="fast"), Team(device))
     x = torch.randint(64, (plan.batch_size, plan.block_size))
@@ -93,4 +93,4 @@ def measure_speed(request: Request, device: torch.device) -> float:
         started = time.perf_counter()
         stepper(x, x, rate=0.1).item()
         quickest = min(quickest, time.perf_counter() - started)
-    return x.numel() * token_cost("fast", plan.n_layer, plan.n_embd, 64) / quickest
+    return x.numel() * token_cost(plan.n_layer, plan.n_embd, 64) / quickest

@@ -7,6 +7,8 @@ from torch.nn import functional as F
 from solutions.batching import next_token_loss
 from solutions.extras.batched import KVCache, attend, join_heads
 
+SHARPNESS = 1.2  # the size of q's and k's entries: once normalised, they can't grow to focus
+
 
 def norm(x: Tensor) -> Tensor:
     """Layer norm with no gain or bias: the matrix that follows can learn any scale."""
@@ -37,23 +39,31 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.addcmul(x * cos, partners, sin)
 
 
+def delay(x: Tensor, by: int) -> Tensor:
+    """x: (B, T, C). Position t gets what position t - by had, or zeros if there is none."""
+    return F.pad(x, (0, 0, by, -by)) if by < x.shape[1] else torch.zeros_like(x)
+
+
 class TokenShift(nn.Module):
-    """Blends each channel with its value one position earlier, in a share that it learns."""
+    """Mixes each channel with its values one and two positions earlier, in shares that it learns.
+
+    Most of what predicts a character is just before it, and this fetches it without attention.
+    """
 
     def __init__(self, n_embd: int) -> None:
         super().__init__()
-        self.share = nn.Parameter(torch.linspace(0, 1, n_embd))
+        previous = torch.linspace(0, 1, n_embd)
+        self.shares = nn.Parameter(torch.stack([1 - previous, previous, torch.zeros(n_embd)]))
 
-    def forward(self, x: Tensor, before: Tensor | None = None) -> Tensor:
-        """x: (B, T, C). `before`, (B, 1, C), precedes x if x continues a text."""
-        if before is None:
-            before = torch.zeros_like(x[:, :1])
-        previous = torch.cat([before, x[:, :-1]], dim=1)
-        return torch.addcmul(x, previous - x, self.share)
+    def forward(self, x: Tensor) -> Tensor:
+        """x: (B, T, n_embd). Returns (B, T, n_embd)."""
+        now, one_back, two_back = self.shares
+        mixed = torch.addcmul(x * now, delay(x, 1), one_back)
+        return torch.addcmul(mixed, delay(x, 2), two_back)
 
 
 class ShiftCache(KVCache):
-    """Keys and values, and the last position that each of the layer's token shifts was given."""
+    """Keys and values, and the last two positions that each of the block's shifts was given."""
 
     def __init__(self, block_size: int) -> None:
         super().__init__(block_size)
@@ -61,10 +71,12 @@ class ShiftCache(KVCache):
 
 
 def shifted(x: Tensor, shift: TokenShift, cache: ShiftCache | None) -> Tensor:
+    """`shift(x)`, where x continues the text that `cache` has seen."""
     if cache is None:
         return shift(x)
-    before, cache.last[shift] = cache.last.get(shift), x[:, -1:]
-    return shift(x, before)
+    longer = torch.cat([cache.last[shift], x], dim=1) if shift in cache.last else x
+    cache.last[shift] = longer[:, -2:]
+    return shift(longer)[:, -x.shape[1] :]
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:
@@ -90,8 +102,8 @@ class ModernAttention(nn.Module):
         self.value_emb = nn.Embedding.from_pretrained(torch.zeros(vocab_size, n_embd), freeze=False)
         self.proj = zero_linear(n_embd, n_embd)
         angles = rotary_angles(block_size, self.head_size)[:, None].repeat(1, 2 * n_head, 1)
-        self.register_buffer("cos", angles.cos(), persistent=False)
-        self.register_buffer("sin", angles.sin(), persistent=False)
+        self.register_buffer("cos", SHARPNESS * angles.cos(), persistent=False)
+        self.register_buffer("sin", SHARPNESS * angles.sin(), persistent=False)
 
     def forward(self, x: Tensor, idx: Tensor, cache: KVCache | None = None) -> Tensor:
         """x: (B, T, n_embd), for the tokens idx, (B, T). Returns (B, T, n_embd)."""
@@ -107,24 +119,34 @@ class ModernAttention(nn.Module):
         return self.proj(join_heads(attend(q, k, v)))
 
 
+class HalfFeedForward(nn.Module):
+    """2 * n_embd wide in the middle, with squared ReLU."""
+
+    def __init__(self, n_embd: int) -> None:
+        super().__init__()
+        self.up = nn.Linear(n_embd, 2 * n_embd, bias=False)
+        self.down = zero_linear(2 * n_embd, n_embd)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(squared_relu(self.up(x)))
+
+
 class ModernBlock(nn.Module):
-    """Attention, then a feed-forward layer that is 2 * n_embd wide in the middle."""
+    """Half a feed-forward layer on each side of attention: the same weights, in more steps."""
 
     def __init__(
         self, vocab_size: int, n_embd: int, n_head: int, block_size: int, dropout: float
     ) -> None:
         super().__init__()
-        self.shift1 = TokenShift(n_embd)
+        self.shift1, self.ff1 = TokenShift(n_embd), HalfFeedForward(n_embd)
         self.sa = ModernAttention(vocab_size, n_embd, n_head, block_size)
-        self.shift2 = TokenShift(n_embd)
-        self.up = nn.Linear(n_embd, 2 * n_embd, bias=False)
-        self.down = zero_linear(2 * n_embd, n_embd)
+        self.shift2, self.ff2 = TokenShift(n_embd), HalfFeedForward(n_embd)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, idx: Tensor, cache: ShiftCache | None = None) -> Tensor:
-        x = x + self.dropout(self.sa(shifted(norm(x), self.shift1, cache), idx, cache))
-        hidden = squared_relu(self.up(shifted(norm(x), self.shift2, cache)))
-        return x + self.dropout(self.down(hidden))
+        x = x + self.dropout(self.ff1(shifted(norm(x), self.shift1, cache)))
+        x = x + self.dropout(self.sa(norm(x), idx, cache))
+        return x + self.dropout(self.ff2(shifted(norm(x), self.shift2, cache)))
 
 
 class FastGPT(nn.Module):
@@ -135,7 +157,7 @@ class FastGPT(nn.Module):
         vocab_size: int,
         n_embd: int = 128,
         n_head: int = 2,
-        n_layer: int = 4,
+        n_layer: int = 3,
         block_size: int = 256,
         dropout: float = 0.0,
     ) -> None:
