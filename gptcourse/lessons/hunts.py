@@ -76,7 +76,6 @@ def finding(name: str, verdict: Verdict) -> str:
     """The verdict as HTML. The diagnosis is folded, since it may end the hunt."""
     if verdict.state == "passed":
         return verbatim(f"✓ Repaired: this {name} passes its check.")
-    diagnosis = verbatim(f"{name}: {verdict.message}")
-    return verbatim(f"· This {name} still has a fault.") + (
-        f"<details><summary>What the check saw (this may give it away)</summary>{diagnosis}</details>"
-    )
+    summary = "<summary>What the check saw (this may give it away)</summary>"
+    folded = f"<details>{summary}{verbatim(f'{name}: {verdict.message}')}</details>"
+    return verbatim(f"· This {name} still has a fault.") + folded

@@ -13,8 +13,8 @@ from gptcourse.checks.probes import Variant, call, diagnose, number
 from gptcourse.checks.registry import checks
 from solutions.extras.bpe import BPETokenizer, Pair, apply_merges, token_bytes
 
-# "e␣", "he", "th", "the", "␣the", "é" and "␣␣". The first can only match across two chunks.
-PAIRS = [(101, 32), (104, 101), (116, 104), (116, 257), (32, 259), (195, 169), (32, 32)]
+# "e␣", "he", "th", "the", "␣the", "é" and "ha". The first can only match across two chunks.
+PAIRS = [(101, 32), (104, 101), (116, 104), (116, 257), (32, 259), (195, 169), (104, 97)]
 MERGES = {pair: new_id for new_id, pair in enumerate(PAIRS, start=256)}
 TEXTS = ["the cat ate the moth", "  the  end\n\tthe ", "café 猫 🙂", "x", ""]
 
@@ -42,7 +42,7 @@ class WatchedMerges(dict[Pair, int]):
 )
 def check_apply_merges(answer: Any) -> None:
     table, merges = token_bytes(MERGES), WatchedMerges(MERGES)
-    for chunk in ("moth", "other", "ththe", " the", " théthe", "the", "cat", "x", ""):
+    for chunk in ("moth", "other", "that", "ththe", " the", " théthe", "the", "cat", "x", ""):
         ids = list(chunk.encode())
         with blaming("B-no-pairs", "it should stop when no pair can be merged.", when=RAN_OUT):
             yours = id_list(call(answer, list(ids), merges))
@@ -122,7 +122,7 @@ def check_encode(tokenizer: Any, reference: BPETokenizer, text: str) -> None:
         ("B-code-points", any(ord(char) in yours for char in text if not char.isascii()),
          "it starts from characters, and not from bytes.\nEncode each chunk as UTF-8."),
         ("B-whitespace", spelt != text and "".join(spelt.split()) == "".join(text.split()),
-         "whitespace is lost or changed.\nThe chunks from `split` hold all of it. Keep them whole."),
+         "whitespace is lost or changed.\nThe chunks from `split` hold it all. Keep them whole."),
         ("B-cross-chunks", yours == apply_merges(text.encode(), reference.merges),
          "pairs are merged across the ends of chunks.\nMerge each chunk by itself."),
         ("B-split-ignored", yours == BPETokenizer(reference.merges).encode(text),
@@ -152,8 +152,9 @@ def check_decode(tokenizer: Any, reference: BPETokenizer, text: str) -> None:
     '`.decode(errors="replace")` never fails.',
 )
 def check_bpe_tokenizer(answer: Any) -> None:
-    for args in ([MERGES], [MERGES, lambda text: [text[:2], text[2:]]], [{}]):
-        tokenizer, reference = call(answer, *args), BPETokenizer(*args)  # type: ignore[arg-type]
+    calls: list[list[Any]] = [[MERGES], [MERGES, lambda text: [text[:2], text[2:]]], [{}]]
+    for args in calls:
+        tokenizer, reference = call(answer, *args), BPETokenizer(*args)
         size = getattr(tokenizer, "vocab_size", None)
         require(
             size == reference.vocab_size,

@@ -56,8 +56,9 @@ HEADS: list[Variant] = [
      "land at other positions, which can leak the future. First put T back before the heads."),
     *(("M-no-transpose", {"split": lambda t, n: t.unflatten(-1, (n, -1)), **merge}, ACROSS_HEADS)
       for merge in ({"merge": lambda t: t}, {})),
-    ("M-no-split", {"split": lambda t, n: t[:, None]},
-     "this is one head of width C.\nEach head needs its own weights, from its own channels."),
+    *(("M-no-split", {"split": lambda t, n: t[:, None], **scale},
+       "this is one head of width C.\nEach head needs its own weights, from its own channels.")
+      for scale in ({}, {"scale": lambda hs, T, C: HEAD_SIZE**-0.5})),
     ("M-split-order", {"split": lambda t, n: t.unflatten(-1, (-1, n)).permute(0, 3, 1, 2)},
      "each head takes every n_head-th channel, and not a run of neighbours.\nWhen you split the "
      "last axis, n_head comes before head_size."),
