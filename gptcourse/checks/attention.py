@@ -37,7 +37,8 @@ from gptcourse.checks.weights import (
 )
 
 B, T, C, HEAD_SIZE, BLOCK_SIZE = 3, 5, 12, 8, 7
-RECIPE = "Scale the dot products of queries with keys, mask the future, then softmax each row."
+SCORE_RECIPE = "A score is a query's dot product with a key, divided by the root of head_size."
+RECIPE = "The weights are the softmax of each row of scores, once the future is set to -inf."
 
 
 @contextmanager
@@ -159,9 +160,10 @@ def check_weights(function: Any, reference: Any, variants: list[Variant], **inpu
     expected = reference(*args)
     weights = tensor(call(function, *args), expected.shape, "(..., T, T)")
     with picturing(weights, expected):
+        recipe = RECIPE if "scores" in inputs else f"{SCORE_RECIPE} {RECIPE}"
         evidence = weight_evidence(weights, expected)
         properties = partial(check_properties, weights, expected)
-        diagnose(weights, partial(reference, *args), variants, RECIPE, evidence, close, properties)
+        diagnose(weights, partial(reference, *args), variants, recipe, evidence, close, properties)
     same_gradients(weights, expected, {f"`{name}`": value for name, value in inputs.items()})
 
 
@@ -213,7 +215,7 @@ def check_attention_scores(attention_scores: Any) -> None:
             scores,
             partial(scores_of, q, k),
             [*SCORES, SWAPPED],
-            "Only the dot products and one division belong here: no mask and no softmax yet.",
+            f"{SCORE_RECIPE} There is no mask and no softmax yet.",
             properties=partial(check_factor, scores, expected),
         )
         same_gradients(scores, expected, {"`q`": q, "`k`": k})

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from gptcourse.checks.findings import blaming, require
 from gptcourse.checks.layers import (
     build,
-    check_causal,
     check_dropout,
     check_handed_down,
+    check_traffic,
     drops,
     reaches,
     trainable,
@@ -163,6 +163,16 @@ WIRINGS: list[Variant] = [
 ]  # fmt: skip
 
 
+def check_halves(block: Any, x: Tensor) -> None:
+    middle = pre_norm(x, block.ln1, block.sa)
+    check_traffic(
+        block,
+        x,
+        ("`sa`", block.sa, block.ln1(x), "`ln1` of x"),
+        ("`ff`", block.ff, block.ln2(middle), "`ln2` of the sum of x and the output of `sa`"),
+    )
+
+
 def check_norm(owner: Any, name: str, x: Tensor) -> None:
     """A freshly made norm: LayerNorm or RMSNorm, torch's or the learner's."""
     norm = getattr(owner, name)
@@ -212,8 +222,8 @@ def check_block(Block: Any) -> None:
         )
         keeps_input(block, x.detach(), diagnosis="K-inplace")
         out, reference = output(block, x), partial(wired, block, x)
-        recipe = "Twice over, x becomes x plus a sublayer's output for the normalised x."
-        diagnose(out, reference, WIRINGS, recipe, properties=partial(check_causal, block, x))
+        recipe = "Both sublayers get the right input. Return x plus their two outputs, and no more."
+        diagnose(out, reference, WIRINGS, recipe, properties=partial(check_halves, block, x))
         with blaming("K-inplace", "`+=` overwrites an x that is still needed.", "inplace"):
             same_gradients(out, reference(), {**trainable(block), "`x`": x})
 
@@ -236,3 +246,11 @@ def check_block(Block: Any) -> None:
             "H-no-dropout",
             f"with dropout=0.5, `self.{name}` drops nothing.\nPass `dropout` on to it.",
         )
+    for parameter in (*block.sa.parameters(), *block.ff.parameters()):
+        parameter.detach().zero_()
+    require(
+        close(call(block.train(), x), x),
+        "K-dropout-stream",
+        "in training mode, dropout acts on x itself, so each block erases part of the stream.\n"
+        "Only a sublayer's output may be dropped, and both sublayers already do that.",
+    )

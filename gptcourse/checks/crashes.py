@@ -65,14 +65,15 @@ MEANINGS = [
      "use `torch.stack` or `torch.cat`, not `torch.tensor`."),
     ("X-tensor-bool", r"Boolean value of Tensor",
      "`if`, `and`, `min` and `max` need one truth value, and a tensor holds many. To see whether "
-     "an argument was given, test `is None`."),
+     "an argument was given, test `is None`. (nn.CrossEntropyLoss also says this if it is given "
+     "tensors before it has been created; `F.cross_entropy` takes them directly.)"),
     ("K-args-swapped", r"must be a multiple of n_head",
      "Look at the two numbers: n_embd and n_head seem to have changed places. MultiHead takes "
      "n_head first, and Block takes n_embd first."),
     ("X-dropout-argument", r"dropout probability has to be",
      "Something other than the rate has arrived as `dropout`. Check the order of the arguments."),
     ("G-no-flatten", r"Expected target size|Expected input batch_size|multi-target not|"
-     r"Expected floating point type for target",
+     r"Expected floating point type for target|log_softmax.* not implemented for 'Long'",
      "Cross-entropy takes the logits first, as (N, vocab_size), then the targets, as (N,). Merge "
      "the B and T axes of both."),
     ("S-no-softmax", r"probability tensor contains|invalid multinomial distribution",

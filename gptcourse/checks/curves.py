@@ -59,14 +59,23 @@ def noise_of(losses: Sequence[float]) -> float:
 
 
 def is_falling(losses: Sequence[float]) -> bool:
-    """Whether a line through the second half falls by 1%, and by more than noise would make it."""
+    """Whether a line through the second half falls by 2%, and by more than noise would make it."""
     later = losses[-max(2, (len(losses) + 1) // 2) :]
     fall = -linear_regression(range(len(later)), later).slope * (len(later) - 1)
-    return fall > 0.01 * abs(later[-1]) + noise_of(losses) * math.sqrt(8 / (len(later) + 2))
+    return fall > 0.02 * abs(later[-1]) + noise_of(losses) * math.sqrt(8 / (len(later) + 2))
+
+
+def lingers(losses: Sequence[float], level: float) -> bool:
+    """Whether each of the last three quarters of a long enough run averages about `level`."""
+    quarter = len(losses) // 4
+    return quarter > 1 and all(
+        abs(fmean(losses[-n * quarter :][:quarter]) - level) < 0.7 * LEVEL * level
+        for n in (1, 2, 3)
+    )
 
 
 def floor_for(baselines: Baselines) -> float:
-    """No honest small model gets below this. It is lower where counting pairs already helps much."""
+    """No honest small model gets below this. It is lower where pairs alone predict well."""
     share = min(0.35, 0.6 * (baselines.bigram / max(baselines.unigram, 1e-9)) ** 2)
     return share * min(baselines.bigram, baselines.unigram)
 
@@ -112,21 +121,25 @@ def read_level(
     tail = max(1, len(val) // 4)
     train_end, val_end = fmean(train[-tail:]), fmean(val[-tail:])
     figures = f"{val[-1]:.2f}, where the bigram gets {baselines.bigram:.2f}"
-    if train_end > (1 - LEVEL / 2) * baselines.uniform and train[0] - train_end < 0.1 * train[0]:
+    barely_moved = train[0] - train_end < 0.01 * min(len(train), 10) * train[0]
+    if barely_moved and train_end > (1 - LEVEL / 2) * baselines.uniform:
         seen = f"the loss is {val[-1]:.2f}, and a blind guess gets {baselines.uniform:.2f}."
         return Reading("stuck at uniform", seen)
     beats_counting = val_end < (1 - LEVEL / 2) * min(baselines.bigram, baselines.unigram)
     apart = train_end < (1 - 3 * LEVEL) * val_end
     both = [(a + b) / 2 for a, b in zip(train, val, strict=True)]  # less noisy than either
-    if is_falling(val) or (not apart and is_falling(both) and not beats_counting):
+    falling = is_falling(val) or (not apart and is_falling(both) and not beats_counting)
+    if falling and not lingers(val, baselines.bigram):
         return Reading("still improving", f"the validation loss is {figures}, and still falling.")
-    if beats_counting:
+    if beats_counting and not lingers(val, baselines.bigram):
         return Reading("healthy", f"the validation loss has levelled off at {figures}.")
     if apart and is_falling(train):
         seen = f"from step {best_step:,}, only the training loss falls. Validation is at {figures}."
         return Reading("overfitting", seen, best_step)
-    nearest = min(("unigram", "bigram"), key=lambda name: abs(getattr(baselines, name) - val_end))
-    if abs((level := getattr(baselines, nearest)) - val_end) < LEVEL * level:
-        seen = f"the validation loss stays at {val[-1]:.2f}, and the {nearest} gets {level:.2f}."
-        return Reading(f"stuck at {nearest}", seen)
+    if len(val) < 4:
+        return Reading("too short", f"the validation loss is {figures}, with no clear trend yet.")
+    for name, level in (("unigram", baselines.unigram), ("bigram", baselines.bigram)):
+        if abs(level - val_end) < LEVEL * level:
+            seen = f"the validation loss stays at {val[-1]:.2f}, and the {name} gets {level:.2f}."
+            return Reading(f"stuck at {name}", seen)
     return Reading("stuck", f"the validation loss has stopped falling at {figures}.")

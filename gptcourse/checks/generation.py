@@ -11,6 +11,7 @@ from gptcourse.checks.probes import call, close, other_sizes, tensor
 from gptcourse.checks.registry import checks
 from gptcourse.checks.sampling import check_sampler
 from gptcourse.checks.spies import Spy, check_mode_restored
+from solutions.model import GPT
 
 V, BLOCK_SIZE = 53, 6
 
@@ -27,15 +28,15 @@ class Certain(Spy):
         return 0 * super().logits(idx) + 40 * F.one_hot(self.choices(idx), V)
 
 
-class Lookup(Spy):
+class Lookup(GPT):
     """Gives row i of a table as the logits after token i."""
 
     def __init__(self, table: Tensor) -> None:
-        super().__init__(table.shape[1], BLOCK_SIZE)
+        super().__init__(table.shape[1], 1, 1, 0, BLOCK_SIZE)
         self.table = table
 
-    def logits(self, idx: Tensor) -> Tensor:
-        return self.table[idx]
+    def forward(self, idx: Tensor, targets: Tensor | None = None) -> tuple[Tensor, None]:
+        return self.table[idx], None
 
 
 def check_inputs(model: Certain, prompt: Tensor, expected: Tensor) -> None:

@@ -11,6 +11,7 @@ from gptcourse.checks.attention import (
     BLOCK_SIZE,
     HEAD_SIZE,
     RECIPE,
+    SCORE_RECIPE,
     B,
     C,
     T,
@@ -105,7 +106,7 @@ def check_output(head: Any, x: Tensor, head_size: int) -> None:
             check_head_extremes(head, x.shape[-1])
         check_causal(head, x)
 
-    recipe = f"{RECIPE} The output is those weights times the values, and nothing more."
+    recipe = f"{SCORE_RECIPE} {RECIPE} The output is the weights times the values, and no more."
     evidence = f"The weights behind your output:\n{weight_evidence(yours, expected)}"
     with picturing(yours, expected) if mixed else nullcontext():
         diagnose(out, reference, variants, recipe, evidence if mixed else None, close, properties)
@@ -154,6 +155,12 @@ def check_head(Head: Any) -> None:
         with other_sizes(f"(n_embd, head_size, block_size) = {sizes} and x of shape {shape}"):
             check_output(make(0.0, sizes), inputs(*shape), sizes[1])
     check_head_extremes(head, C)
+    masks = filter(is_mask, call(Head, 2, 2, 1100, 0.0).buffers())
+    require(
+        all(mask.shape[-1] >= 1100 for mask in masks),
+        "X-sizes",
+        "the mask has a fixed size, which a longer context would outgrow.\nUse `block_size`.",
+    )
     check_head_dropout(make)
     if any(map(is_mask, head.parameters())):
         advise("H-mask-param", "the mask is counted as a parameter. Use `register_buffer`.")

@@ -1,7 +1,8 @@
 """Probes for any nn.Module: its parts, its modes, and which inputs reach which outputs."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -147,6 +148,33 @@ def check_handed_down(make: Callable[[], Any], part: nn.Module, **expected: floa
                 f"{name}={arguments.get(name)}.\nPass it on, in the order that {kind.__name__} "
                 f"takes: ({', '.join(list(arguments)[1:])}).",
             )
+
+
+def traffic(module: nn.Module, x: Tensor, parts: Iterable[Any]) -> list[tuple[Any, Tensor, Tensor]]:
+    """Each call that `module(x)` makes to one of the parts: (part, its input, its output)."""
+    calls = []
+
+    def note(part: nn.Module, args: Any, kwargs: Any, out: Tensor) -> None:
+        calls.append((part, [*args, *kwargs.values()][0].clone(), out.clone()))
+
+    with ExitStack() as hooks:
+        for part in parts:
+            hooks.enter_context(part.register_forward_hook(note, with_kwargs=True))
+        call(module, x)
+    return calls
+
+
+def check_traffic(module: nn.Module, x: Tensor, *stops: tuple[str, Any, Tensor, str]) -> None:
+    """Names the first part with the wrong input. A stop is (name, part, input, that in words)."""
+    for name, part, expected, words in stops:
+        inputs = [given for _, given, _ in traffic(module, x, [part])]
+        require(
+            len(inputs) == 1 and close(inputs[0], expected),
+            "X-wiring",
+            f"{name} should be called once, on {words}, but it is "
+            f"{'given something else' if len(inputs) == 1 else f'called {len(inputs)} times'}.\n"
+            "Everything before that is right.",
+        )
 
 
 def reaches(function: Any, x: Tensor, source: Any, target: Any) -> bool:

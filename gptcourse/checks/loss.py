@@ -85,7 +85,7 @@ def check_loss(loss: Any, logits: Tensor, targets: Tensor, idx: Tensor | None = 
         reference,
         LOSSES if idx is None else [on_input, *LOSSES],
         "The loss is the mean, over all B * T positions, of minus the log-probability that the "
-        "softmax of the logits gives to the target.",
+        "softmax of the logits gives to the target. No target is ignored or smoothed.",
     )
     return reference()
 
@@ -97,6 +97,7 @@ def check_language_model(
     variants: list[Variant],
     otherwise: str,
     parameters: dict[str, Tensor],
+    properties: Callable[[], None] = lambda: None,
 ) -> None:
     expected = reference()
     V = expected.shape[-1]
@@ -120,7 +121,7 @@ def check_language_model(
             "sampler each apply their own softmax, so return the raw scores.",
         )
         if not close(logits, expected.log_softmax(-1)):
-            diagnose(logits, reference, variants, otherwise)
+            diagnose(logits, reference, variants, otherwise, properties=properties)
 
     check_logits(logits)
     require(loss is not None, "G-no-loss", "targets were given, but the loss is None.")

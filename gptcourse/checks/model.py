@@ -1,8 +1,6 @@
-"""Stage 5."""
+"""Stage 5: the whole GPT."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
@@ -10,110 +8,37 @@ import torch
 from torch import Tensor, nn
 
 from gptcourse.checks.block import check_norm
-from gptcourse.checks.devices import fails_on_gpu
+from gptcourse.checks.embedding import (
+    BLOCK_SIZE,
+    EMBEDDINGS,
+    N_HEAD,
+    N_LAYER,
+    B,
+    C,
+    T,
+    V,
+    at_full_length,
+    check_device,
+    embedded,
+    when_shorter,
+)
 from gptcourse.checks.findings import advise, blaming, require
-from gptcourse.checks.layers import build, check_dropout, check_handed_down, trainable
+from gptcourse.checks.layers import (
+    build,
+    check_dropout,
+    check_handed_down,
+    check_traffic,
+    trainable,
+)
 from gptcourse.checks.loss import check_language_model, cross_entropy
 from gptcourse.checks.probes import (
     Variant,
     call,
     diagnose,
     number,
-    other_sizes,
-    same_gradients,
     tensor,
 )
 from gptcourse.checks.registry import checks
-
-B, T, V, C, N_HEAD, N_LAYER, BLOCK_SIZE = 4, 5, 11, 12, 2, 3, 7
-
-
-def embedded(
-    idx: Tensor,
-    tokens: Tensor,
-    places: Tensor,
-    positions: Any = lambda idx: torch.arange(idx.shape[1]),
-    add: Any = torch.add,
-) -> Tensor:
-    return add(tokens[idx], places[positions(idx) % len(places)].expand(*idx.shape, -1))
-
-
-EMBEDDINGS: list[Variant] = [
-    ("P-no-pos", {"add": lambda tokens, places: tokens},
-     "the positions are never added, so a token looks the same wherever it stands.\nIs the sum of "
-     "both embeddings what you pass on?"),
-    ("P-no-token", {"add": lambda tokens, places: places},
-     "only the positions are used, and the tokens are lost.\nAdd both embeddings."),
-    *(("P-not-added", {"add": add}, f"the two embeddings are {how}.\nAdd them, and nothing more.")
-      for how, add in [("multiplied", torch.mul), ("subtracted", torch.sub),
-                       ("averaged", lambda a, b: (a + b) / 2),
-                       ("weighted unequally", lambda a, b: a * a.shape[-1] ** 0.5 + b)]),
-    ("P-pos-ids", {"positions": lambda idx: idx},
-     "`pos_emb` is given the token ids.\nGive it the positions: 0 to T - 1."),
-    ("P-pos-by-batch", {"positions": lambda idx: torch.arange(len(idx))[:, None]},
-     "the positions count the windows of the batch.\nT is axis 1 of `idx`."),
-    ("P-pos-offset", {"positions": lambda idx: torch.arange(idx.shape[1]) + 1},
-     "the positions start at 1.\nThey are row numbers, from 0 to T - 1."),
-    *(("P-pos-same", {"positions": lambda idx, i=i: torch.tensor([i % idx.shape[1]])},
-       "every token gets the same position.\nYou need all T of them, from `torch.arange`.")
-      for i in (0, -1)),
-]  # fmt: skip
-
-
-@contextmanager
-def at_full_length() -> Iterator[None]:
-    with (
-        blaming("P-pos-by-batch", "the positions count the windows. T is axis 1 of `idx`.",
-                rf"a \(({BLOCK_SIZE}|{B})\) must match .* b \(({B}|{BLOCK_SIZE})\)"),
-        blaming("P-pos-offset", "a position is past the end of `pos_emb`. They run from 0 to "
-                "T - 1, where T is axis 1 of `idx`.", "index out of range in self"),
-    ):  # fmt: skip
-        yield
-
-
-def when_shorter() -> Any:
-    return blaming(
-        "P-pos-full",
-        "it works when T equals block_size, but not on a shorter input, such as a prompt. Use only "
-        "the first T positions.",
-        when="crashed",
-    )
-
-
-def check_device(function: Any, *args: Any) -> None:
-    require(
-        not fails_on_gpu(function, *args),
-        "P-pos-device",
-        "the values are right, but the positions are made on the CPU, so this would crash on a "
-        "GPU.\nMake them where the ids are, with `device=idx.device`.",
-    )
-
-
-@checks(
-    "embed",
-    "Both tables are looked up in the same way. One takes the ids; what does the other take?",
-    "The tokens give (B, T, n_embd). The positions, 0 to T - 1, give (T, n_embd), which "
-    "broadcasts over the batch.",
-    "`torch.arange(T, device=idx.device)` makes the positions, on the same device as the ids.",
-)
-def check_embed(embed: Any) -> None:
-    tables = nn.Embedding(V, C), nn.Embedding(BLOCK_SIZE, C)
-    weights = {"`tok_emb`": tables[0].weight, "`pos_emb`": tables[1].weight}
-
-    def probe(idx: Tensor) -> None:
-        out = tensor(call(embed, idx, *tables), (*idx.shape, C), "(B, T, n_embd)")
-        reference = partial(embedded, idx, *weights.values())
-        recipe = "Add `tok_emb` of the ids to `pos_emb` of the positions 0 to T - 1."
-        diagnose(out, reference, EMBEDDINGS, recipe)
-        same_gradients(out, reference(), weights)
-
-    with at_full_length():
-        probe(torch.randint(BLOCK_SIZE, (B, BLOCK_SIZE)))
-    with when_shorter():
-        probe(torch.randint(V, (B, T)))
-    with other_sizes("one token"):
-        probe(torch.tensor([[V - 1]]))
-    check_device(embed, torch.randint(V, (B, T)), *tables)
 
 
 def table_of(embedding: Any) -> Tensor:
@@ -153,6 +78,14 @@ STACKS: list[Variant] = [
       for stack in (lambda blocks, x, norm: norm(x + in_turn(blocks, x)),
                     lambda blocks, x, norm: norm(reduce(lambda x, b: x + b(x), blocks, x)))),
 ]  # fmt: skip
+
+
+def check_route(gpt: Any, idx: Tensor) -> None:
+    x, words = embedded(idx, table_of(gpt.tok_emb), table_of(gpt.pos_emb)), "the embeddings' sum"
+    for place, block in enumerate(gpt.blocks):
+        check_traffic(gpt, idx, (f"block {place}", block, x, words))
+        x, words = block(x), f"the output of block {place}"
+    check_traffic(gpt, idx, ("`head`", gpt.head, gpt.ln_f(x), f"`ln_f` of {words}"))
 
 
 def check_parts(gpt: Any, V: int, C: int, n_layer: int, block_size: int) -> None:
@@ -234,7 +167,8 @@ def check_gpt(GPT: Any) -> None:
     def probe(gpt: Any, idx: Tensor) -> None:
         recipe = "The order is: both embeddings added, each block in turn, `ln_f`, `head`."
         reference = partial(logits_of, gpt, idx)
-        check_language_model(gpt, idx, reference, EMBEDDINGS + STACKS, recipe, trainable(gpt))
+        variants, route = EMBEDDINGS + STACKS, partial(check_route, gpt, idx)
+        check_language_model(gpt, idx, reference, variants, recipe, trainable(gpt), route)
 
     gpt, idx = make(0.0), torch.randint(V, (B, T))
     with (
@@ -247,7 +181,12 @@ def check_gpt(GPT: Any) -> None:
     with blaming("P-globals", "it is right for one set of sizes, but not for another. Use only the "
                  "arguments, and no fixed numbers."):  # fmt: skip
         probe(make(0.0, (17, 6, 3, 1, 4)), torch.tensor([[16]]))
-    check_dropout(make, idx, "in the blocks")
+    noisy, _ = call(check_dropout(make, idx, "in the blocks").train(), idx)
+    require(
+        (noisy == 0).float().mean() < 0.1,
+        "P-dropout-logits",
+        "in training mode, dropout sets logits to 0.\nNothing may follow `head`.",
+    )
     block = next(block for block in gpt.blocks if hasattr(block, "sa"))
     check_handed_down(partial(make, 0.5), block, n_head=N_HEAD, block_size=BLOCK_SIZE, dropout=0.5)
     check_start(GPT)

@@ -89,10 +89,15 @@ def tensor(result: Any, shape: Sequence[int] | None = None, axes: str = "") -> T
         "parentheses; and a comma in the `return` line makes a tuple.",
     )
     if shape is not None and result.shape != tuple(shape):
+        pointer = "Print `.shape` after each line to find where the two part ways."
+        if sorted(result.shape) == sorted(shape):
+            pointer = "The axes are in the wrong order. Check any transpose, and `stack`'s `dim`."
+        elif [n for n in result.shape if n != 1] == [n for n in shape if n != 1]:
+            pointer = "Only an axis of length 1 differs. Look at `keepdim`, and at any `squeeze`."
         raise Mistake(
             "X-shape",
             f"the result has shape {tuple(result.shape)}, but it should be {axes}, here "
-            f"{tuple(shape)}.\nPrint `.shape` after each line to find where the two part ways.",
+            f"{tuple(shape)}.\n{pointer}",
         )
     return result
 

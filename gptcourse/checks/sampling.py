@@ -56,6 +56,8 @@ TOP_K: list[Variant] = [
        "comparison, or of your sort.")
       for dropped in (lambda z, k: z >= kth(z, k), lambda z, k: z > kth(z, k),
                       lambda z, k: -z < kth(-z, k))),
+    ("S-topk-by-value", {"dropped": lambda z, k: (z < kth(z, k)) | (z == 0)},
+     "a logit of exactly 0 is removed, though it is among the best.\nDon't use 0 as a marker."),
     ("S-topk-threshold", {"dropped": lambda z, k: z < kth(z, 1)},
      "only the best token is kept.\n`topk` gives the largest first, so the cut-off is its last."),
     *(("S-topk-batch", {"dropped": dropped},

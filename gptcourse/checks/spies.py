@@ -26,6 +26,11 @@ class Pass:
     backwards: list[int] = field(default_factory=list)  # `updates` at each backward pass
 
 
+class Log(list[Pass]):
+    def __deepcopy__(self, memo: object) -> "Log":
+        return self  # a copy of the model still reports here
+
+
 class Spy(GPT):
     """A GPT without blocks, for data that counts upwards, so that a target is its input plus 1."""
 
@@ -33,7 +38,7 @@ class Spy(GPT):
 
     def __init__(self, vocab_size: int, block_size: int) -> None:
         super().__init__(vocab_size, 8, 1, 0, block_size, 0.0)
-        self.passes: list[Pass] = []
+        self.passes = Log()
         self.updates: list[Tensor | None] = []  # the gradient of `head.bias` at each
 
     def logits(self, idx: Tensor) -> Tensor:

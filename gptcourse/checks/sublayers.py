@@ -15,6 +15,7 @@ from gptcourse.checks.layers import (
     check_handed_down,
     forward,
     reaches,
+    traffic,
     trainable,
 )
 from gptcourse.checks.probes import (
@@ -26,7 +27,6 @@ from gptcourse.checks.probes import (
     keeps_input,
     other_sizes,
     raised,
-    run,
     same_gradients,
     tensor,
 )
@@ -152,23 +152,37 @@ def check_multi_head(MultiHead: Any) -> None:
         advise("M-indivisible", "a clear ValueError would help when n_head doesn't divide n_embd.")
 
 
-def check_layers(ff: Any, x: Tensor) -> None:
-    """There are two layers with weights, and something happens between them."""
-    seen: list[tuple[Tensor, Tensor]] = []
-    for layer in ff.modules():
-        if isinstance(layer, nn.Linear):
-            layer.register_forward_hook(lambda _, args, out: seen.append((args[0], out.clone())))
-    run(ff, x.clone())
+def check_layers(ff: Any, x: Tensor, out: Tensor) -> None:
+    """What happens before, between and after the linear layers."""
+    calls = traffic(ff, x, [part for part in ff.modules() if isinstance(part, nn.Linear)])
+    ends_there = bool(calls) and close(calls[-1][2].flatten(), out.flatten())
     require(
-        len(seen) < 2 or not close(seen[0][1], seen[-1][0]),
+        ends_there or call(ff, 5 * x).min() < -1,
+        "F-act-last",
+        "the output is never much below 0, so an activation comes after the last linear layer.\n"
+        "The block must be able to subtract from x too. The activation belongs in the middle only.",
+    )
+    if not calls:  # convolutions, or weights of its own
+        return
+    (_, first_input, widened), (_, bent, _) = calls[0], calls[-1]
+    require(
+        not close(widened, bent),
         "F-linear",
         "nothing happens between the two linear layers, so they amount to one.\nThe activation "
         "belongs in the middle.",
     )
     require(
-        not seen or close(seen[0][0].flatten(), x.flatten()),
+        not close(bent.sum(-1), torch.ones(bent.shape[:-1])),
+        "F-softmax",
+        "the activation is a softmax, which makes the detectors compete.\nUse one that acts on "
+        "each number alone, such as GELU or ReLU.",
+    )
+    once = len({part for part, _, _ in calls}) == len(calls)
+    require(
+        ends_there and once and close(first_input.flatten(), x.flatten()),
         "F-extra",
-        "x is changed before it reaches the first linear layer.\nBlock does the normalising.",
+        "it does more than a linear layer, an activation, a second linear layer and dropout.\nLook "
+        "before the first layer and after the last. Block does the normalising.",
     )
 
 
@@ -191,11 +205,13 @@ def check_feed_forward(FeedForward: Any) -> None:
         "F-unused",
         "the output is x, unchanged.\nDoes `forward` return what `self.net` gives?",
     )
+    silent = make(0.0)
+    for parameter in silent.parameters():
+        parameter.detach().zero_()
     require(
-        call(ff, 5 * x).min() < -1,
-        "F-act-last",
-        "the output is never much below 0, so an activation comes after the last linear layer.\n"
-        "The block must be able to subtract from x too. The activation belongs in the middle only.",
+        not close(call(silent, x), x),
+        "F-residual",
+        "x is added to the result.\nBlock adds it, so it would be added twice.",
     )
     require(
         not close(out + call(ff, -x), 2 * call(ff, 0 * x))
@@ -210,7 +226,7 @@ def check_feed_forward(FeedForward: Any) -> None:
         "F-mixes",
         "one position's input changes another's output.\nEvery layer here acts on the last axis.",
     )
-    check_layers(ff, x)
+    check_layers(ff, x, out)
     sources = {**trainable(ff), "`x`": x}
     require(out.requires_grad, "X-detached", "no gradient flows back.\nIs something detached?")
     found = gradients(out.square().sum(), list(sources.values()), allow_unused=True)
@@ -224,14 +240,6 @@ def check_feed_forward(FeedForward: Any) -> None:
         advise("F-narrow", "the middle is not 4 * n_embd wide, so your GPT's size will differ.")
     if not hasattr(ff, "net"):
         advise("F-no-net", "the task keeps the layers in `self.net`.")
-    with torch.no_grad():
-        for parameter in ff.parameters():
-            parameter.zero_()
-    require(
-        not close(call(ff, x), x),
-        "F-residual",
-        "x is added to the result.\nBlock adds it, so it would be added twice.",
-    )
     with other_sizes("n_embd=4 and one position"):
         output(make(0.0, 4), torch.randn(1, 1, 4))
     advise_on_place(check_dropout(make, x, "at the end"), x, "at the end")

@@ -106,15 +106,16 @@ def check_encode(tokenizer: Any, text: str) -> None:
         "T-maps-swapped",
         "`encode` cannot find a character that is in the text. Does its map go from character to "
         "id, and cover the whole text? `enumerate` gives the number first.",
-        when="KeyError|indices must be integers",
+        when="KeyError|indices must be integers|is not in list",
     ):
         ids, in_order = encoded(tokenizer, text), encoded(tokenizer, "".join(chars))
     evidence = f"{chars[:6]} get the ids {in_order[:6]}."
     require(
-        len(ids) == len(text),
+        len(ids) == len(text) and len(in_order) == len(chars),
         "T-length",
-        f"`encode` turned {len(text)} characters into {len(ids)} ids.\nEvery character of its "
-        "argument needs one, repeats and whitespace included.",
+        f"`encode` turned {len(text)} characters into {len(ids)} ids, and then {len(chars)} into "
+        f"{len(in_order)}.\nEach call starts a new list, with one id for every character of its "
+        "argument, repeats and whitespace included.",
     )
     for diagnosis, wrong, message in [
         ("T-one-based", list(range(1, len(chars) + 1)),
