@@ -19,7 +19,7 @@ def embed(idx: Tensor, tok_emb: nn.Embedding, pos_emb: nn.Embedding) -> Tensor:
 
 
 class GPT(nn.Module):
-    """A decoder-only transformer: token ids in, scores for each next token out."""
+    """The whole transformer: token ids in, scores for each next token out."""
 
     def __init__(
         self,

@@ -96,4 +96,4 @@ def plot_bigram_tables(tables: dict[str, Tensor], tokenizer: CharTokenizer, data
     top = round(max(panel.max().item() for panel in panels.values()), 2)
     title = f"What follows what, among the {len(common)} commonest characters"
     labels = visible_chars(tokenizer, common)
-    show(heatmaps(title, panels, labels, "after this character", "comes this one", top))
+    show(heatmaps(title, panels, labels, "after this character", "comes this one", top, False))

@@ -6,7 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from gptcourse.views.style import BLUE, styled, visible
+from gptcourse.views.style import BLUE, ORANGE, styled, visible
+
+MOST_WITH_NUMBERS = 8  # rows of a heatmap that still has room to print its values
 
 
 def draw_bars(axes: Axes, labels: Sequence[str], heights: Sequence[float]) -> None:
@@ -25,7 +27,7 @@ def draw_heatmap(axes: Axes, matrix: Tensor, labels: Sequence[str], top: float) 
     for i, label in enumerate(map(visible, labels)):
         axes.text(i, len(labels) - 0.5 + 2.6 * gap, label, ha="center", size=9)
         axes.text(-0.5 - 2 * gap, i, label, ha="center", va="center", size=9)
-    if len(labels) <= 8:
+    if len(labels) <= MOST_WITH_NUMBERS:
         for row, numbers in enumerate(values.tolist()):
             for column, number in enumerate(numbers):
                 colour = "white" if number > 0.6 * top else "black"
@@ -40,6 +42,7 @@ def heatmaps(
     rows: str = "this position",
     columns: str = "takes from this one",
     top: float = 1.0,
+    diagonal: bool = True,
 ) -> Figure:
     """Square matrices side by side, on one colour scale from 0 to `top`."""
     across = min(len(panels), 2 if len(panels) == 4 else 3)
@@ -60,6 +63,8 @@ def heatmaps(
         axes = place(0.6 + column * (side + 0.35), 0.65 + row * (side + 0.55), side)
         axes.set_title(name, y=1, pad=4)
         draw_heatmap(axes, matrix, labels, top)
+        if diagonal and len(labels) > MOST_WITH_NUMBERS:
+            axes.axline((0, 0), slope=1, color=ORANGE, lw=0.8)
         axes.set_xlabel(columns if row == down - 1 else "", labelpad=17)
         axes.set_ylabel(rows if column == 0 else "", labelpad=19)
     figure.colorbar(axes.images[0], cax=place(width - 0.65, 0.65, 0.12), ticks=[0, top])

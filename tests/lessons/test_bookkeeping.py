@@ -1,0 +1,66 @@
+import math
+
+import pytest
+import torch
+
+from gptcourse.lessons.demos import trained_run
+from gptcourse.lessons.sizing import Plan, context_for, fit_to_text, long_enough
+from gptcourse.lessons.watching import watch
+from gptcourse.runs.evaluation import Baselines
+
+PLAN = Plan(
+    model=dict(n_layer=3, n_head=3, n_embd=96, block_size=64),
+    adamw={},
+    loop=dict(steps=2000, batch_size=32, eval_every=125, eval_iters=8),
+)
+
+
+def test_a_long_text_keeps_the_plan(capsys):
+    assert fit_to_text(PLAN, range(900_000), range(100_000)) == PLAN
+    assert long_enough(range(900_000), "to spell")
+    assert not capsys.readouterr().out
+
+
+def test_a_short_text_shrinks_the_plan_and_says_so(capsys):
+    plan = fit_to_text(PLAN, range(1309), range(146))
+    assert plan.model["block_size"] < 64 and plan.model["n_embd"] < 96 and plan.loop["steps"] < 2000
+    assert not long_enough(range(1309), "to spell")
+    said = capsys.readouterr().out
+    assert "context shrinks" in said and "2 blocks" in said and "no fault of your code" in said
+
+
+def test_the_context_fits_the_shortest_text_allowed():
+    assert 8 <= context_for(range(50), wanted=256) < 50
+
+
+def watched(losses, then=None):
+    """Watches a run whose one weight counts the evaluations."""
+    model = torch.nn.Linear(1, 1, bias=False)
+
+    def rows():
+        for step, (train, val) in enumerate(losses):
+            model.weight.data.fill_(step)
+            yield step, train, val
+        if then:
+            raise then
+
+    optimizer = torch.optim.SGD(model.parameters())
+    return watch(rows(), model, optimizer, 10, Baselines(4.2, 3.3, 2.5)), model.weight.item()
+
+
+def test_an_interrupt_keeps_the_curve_and_the_model():
+    assert watched([(4, 4), (3, 3)], then=KeyboardInterrupt) == ([(0, 4, 4), (1, 3, 3)], 1)
+
+
+@pytest.mark.parametrize("last", [(0.5, 3.0), (math.nan, math.nan)])
+def test_a_run_that_gets_worse_ends_with_its_best_weights(last):
+    assert watched([(4, 4), (2, 2), last])[1] == 1
+
+
+def test_a_model_of_another_text_is_not_used(monkeypatch, capsys):
+    monkeypatch.setenv("GPTCOURSE_QUICK", "1")
+    first = trained_run("ab " * 10 + "c" * 70)
+    assert trained_run("ab " * 10 + "c" * 70).folder == first.folder
+    second = trained_run("xy " * 10 + "z" * 70)
+    assert second.folder != first.folder and second.tokenizer.chars == list(" xyz")
+    assert "trained on a different text" in capsys.readouterr().out
