@@ -6,8 +6,9 @@ BIN := .venv/bin
 
 .PHONY: lab test test-browser bench pictures
 
+# --allow-root is for containers, where root is often the only user.
 lab: .venv/installed
-	$(BIN)/python -m jupyterlab notebooks/01_tokenizer.ipynb --ServerApp.root_dir=. $(ARGS)
+	$(BIN)/python -m jupyterlab notebooks/01_tokenizer.ipynb --ServerApp.root_dir=. --allow-root $(ARGS)
 
 test: .venv/installed-extras
 	$(BIN)/python tests/run.py $(ARGS)

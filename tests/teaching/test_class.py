@@ -23,9 +23,10 @@ pytest.importorskip("nbgrader")
 
 GUIDE = Path(__file__).resolve().parents[2] / "docs" / "teaching.md"
 STAGE = "01_tokenizer"
-POINTS = {"build_vocab": 1, "CharTokenizer": 3, "count_pairs": 1}
+POINTS = {"build_vocab": 1, "CharTokenizer": 3, "neighbour_counts": 1}
 UNSORTED = "def build_vocab(text):\n    return sorted(set(text), reverse=True)"
-WRAPPING = "def count_pairs(text):\n    return dict.fromkeys(zip(text, text[1:] + text[0]), 1)"
+WRAPPING = """def neighbour_counts(text):
+    return dict.fromkeys(zip(text, text[1:] + text[0]), 1)"""
 ENDLESS = "def build_vocab(text):\n    import time\n    while True:\n        time.sleep(0.1)"
 PARTLY = "=1+1 & Zoë"
 
@@ -40,7 +41,7 @@ def nbgrader(folder, *arguments):
 def follow_the_guide(lesson):
     """Adds the guide's three cells, and returns the answers by exercise."""
     blocks = re.findall(r"   ```python\n(.*?)\n   ```", GUIDE.read_text(encoding="utf-8"), re.S)
-    roles = [{"tags": ["setup"]}, {"exercise": "count_pairs"}, {"check": "count_pairs"}]
+    roles = [{"tags": ["setup"]}, {"exercise": "neighbour_counts"}, {"check": "neighbour_counts"}]
     notebook = read(lesson)
     notebook.cells.append(new_markdown_cell("A sentence of my own."))
     notebook.cells.append(new_code_cell("open('demonstration ran', 'w').close()"))
@@ -64,17 +65,17 @@ def submissions(released, answers):
     edited = answered()
     cell_of(edited, "check", "build_vocab").source = "pass"
     cell_of(edited, "check", "CharTokenizer").metadata.tags = ["skip-execution"]
-    edited.cells.remove(cell_of(edited, "check", "count_pairs"))
+    edited.cells.remove(cell_of(edited, "check", "neighbour_counts"))
     copied = answered(**answers)
     for role in ("exercise", "check"):
         copied.cells.append(deepcopy(cell_of(copied, role, "build_vocab")))
         copied.cells[-1].id = f"copy-of-{role}"
     untouched = answered()
-    untouched.cells.append(new_code_cell("solution(build_vocab)\nhint(count_pairs)"))
+    untouched.cells.append(new_code_cell("solution(build_vocab)\nhint(neighbour_counts)"))
     return {
         "worked": answered(**answers),
         "untouched": untouched,
-        PARTLY: answered(**answers | {"build_vocab": UNSORTED, "count_pairs": WRAPPING}),
+        PARTLY: answered(**answers | {"build_vocab": UNSORTED, "neighbour_counts": WRAPPING}),
         "imported": answered(
             build_vocab="from solutions.tokenizer import build_vocab",
             CharTokenizer="from solutions.tokenizer import CharTokenizer",
@@ -144,7 +145,7 @@ def test_feedback_names_the_mistake(graded):
 
 def test_an_assignment_gives_hints_but_no_solution(graded):
     assert "Solutions are off" in feedback(graded, "untouched")
-    assert "Hint 1 of 3 for count_pairs" in feedback(graded, "untouched")
+    assert "Hint 1 of 3 for neighbour_counts" in feedback(graded, "untouched")
     released = read(graded / "release" / STAGE / f"{STAGE}.ipynb")
     setup = next(cell.source for cell in released.cells if cell.cell_type == "code")
     script = f"{setup}\nsolution('build_vocab')"  # as a student runs it, outside grading
@@ -191,7 +192,7 @@ def test_the_report_counts_each_mistake(graded):
     assert {(row["submitted"], row["pass_rate"]) for row in rows} == {("8", "0.250")}
     page = (graded / "report.html").read_text(encoding="utf-8")
     assert "<td>build_vocab<td>2 of 8<td>25%" in page
-    assert "<td>1<td>count_pairs<td>pairs-wrap" in page
+    assert "<td>1<td>neighbour_counts<td>pairs-wrap" in page
     assert "=1+1 &amp; Zoë" in page
 
 
