@@ -51,7 +51,7 @@ def read(history):
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
-        ("healthy", {"steps": 360, "lr": 3e-2, "decay": 0.988}),
+        ("healthy", {"steps": 360, "lr": 4e-2, "decay": 0.975}),
         ("still improving", {"steps": 36, "lr": 3e-3}),
         ("stuck at uniform", {"steps": 24, "stale": True}),
         ("stuck at uniform", {"steps": 24, "lr": 1e-6}),
