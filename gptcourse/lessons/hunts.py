@@ -50,7 +50,7 @@ class Bench:
         written = code.generate(model, torch.tensor([self.tokenizer.encode(self.prompt)]), length)
         sample = self.tokenizer.decode(written[0].tolist())
         # A broken model may write nothing but spaces, which would look like no sample at all.
-        sample = re.sub(r"\s{20,}", lambda blank: visible(blank[0]), sample)
+        sample = re.sub(r"\s{60,}", lambda blank: visible(blank[0]), sample)
         return Evidence(list(at), list(losses), sample)
 
     def show(self, title: str, runs: dict[str, Evidence]) -> None:

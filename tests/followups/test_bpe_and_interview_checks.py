@@ -216,7 +216,8 @@ class BPETokenizer:
             "B-decode-per-token",
             {
                 'b""': '""',
-                ' for i in ids).decode(errors="replace")': '.decode(errors="replace") for i in ids)',
+                ').decode(errors="replace")': ")",
+                "table[i]": 'table[i].decode(errors="replace")',
             },
         ),
         ("B-strict-decode", {'errors="replace"': '"utf-8"'}),
