@@ -32,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # samples and ticks are rarely ASCII
+        # Samples are rarely ASCII, and under an ASCII locale a path's accents arrive as surrogates.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         command.run(arguments)
     except (CourseError, OSError) as error:

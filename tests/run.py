@@ -10,6 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from gptcourse.lessons.hub import gpt2_file
 from gptcourse.teaching.notebooks import lesson_names
 from gptcourse.text import embedded_text
 
@@ -41,6 +42,16 @@ def pytest():
     return [python("pytest -q -n 2 --dist loadfile")]
 
 
+def strict_lessons():
+    """In order, so that notebook 7 finds notebook 6's run. Offline, those that can pass."""
+    names = lesson_names(CHECKOUT)
+    if gpt2_file("merges.txt") and gpt2_file("model.safetensors"):
+        return names
+    online = [n for n in names if b"gpt2_file" in (CHECKOUT / "notebooks" / n).read_bytes()]
+    print(f"So these run untouched only, and not worked: {', '.join(online)}", flush=True)
+    return [name for name in names if name not in online]
+
+
 def notebooks():
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor() as pool:
         scratch = Path(temporary)
@@ -50,7 +61,7 @@ def notebooks():
         def nbval(folder, strict):
             finished = python(
                 NBVAL,
-                *lesson_names(CHECKOUT),  # in order, so that notebook 7 finds notebook 6's run
+                *(strict_lessons() if strict == "1" else lesson_names(CHECKOUT)),
                 folder=folder,
                 capture=True,
                 GPTCOURSE_QUICK="1",

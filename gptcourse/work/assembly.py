@@ -62,15 +62,23 @@ def in_brief(names: list[str]) -> str:
 def assembled_module(saved: tuple[tuple[str, str], ...]) -> ModuleType:
     parts = dict(saved)
     module = run_source(assemble(parts).source())
-    vars(module)["__getattr__"] = cache(partial(follow_up, parts))
+    vars(module)["__getattr__"] = partial(follow_up, module, parts)
     return module
 
 
-def follow_up(parts: Mapping[str, str], name: str) -> Any:
-    """An exercise from beyond the seven stages, which is no part of the assembled source."""
+def follow_up(my: ModuleType, parts: Mapping[str, str], name: str) -> Any:
+    """An exercise from beyond the seven stages, which is no part of the assembled source.
+
+    It gets a module of its own, in which the other exercises that it uses are those of `my`.
+    """
     if name not in exercises():
         raise AttributeError(f"mine() has no {name!r}: it is not one of the course's exercises.")
-    return getattr(run_source(parts[name]), name) if name in parts else reference(name)
+    own = run_source(parts.get(name) or inspect.getsource(import_module(exercises()[name].module)))
+    setattr(my, name, getattr(own, name))  # first, because the others may lead back to this one
+    for other in (exercises().keys() & vars(own).keys()) - {name}:
+        if name not in parts or getattr(own, other) is reference(other):
+            setattr(own, other, getattr(my, other))
+    return getattr(own, name)
 
 
 @cache

@@ -10,16 +10,15 @@ from gptcourse.work.parts import saved_parts
 def progress() -> None:
     """Prints each exercise as done or open, and what comes next."""
     saved = saved_parts()
-    width = max(map(len, exercises()))
     for module, members in groupby(exercises().values(), lambda exercise: exercise.module):
         group = list(members)
         title = f"{group[0].stage or 'Extra:'} {module.rpartition('.')[2]}"
-        for exercise in group:
-            state = "✓ done" if exercise.name in saved.parts else "· open"
-            if cause := saved.broken.get(exercise.name):
-                state += f": your saved answer no longer loads ({cause})"
-            print(f"{title:<16} {exercise.name:<{width}}  {state}")
-            title = ""
+        for state, done in (("✓ done", True), ("· open", False)):
+            if names := [each.name for each in group if (each.name in saved.parts) == done]:
+                print(f"{title:<16} {state}  {', '.join(names)}")
+                title = ""
+    for name, cause in saved.broken.items():
+        print(f"{name} is open because your saved answer no longer loads ({cause}).")
     core = core_exercises()
     if still_open := [name for name in core if name not in saved.parts]:
         following = f"{still_open[0]}, in notebook {exercises()[still_open[0]].stage}"

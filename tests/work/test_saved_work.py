@@ -33,6 +33,15 @@ def test_a_follow_up_may_import_from_its_module_and_is_not_assembled(run):
     assert mine().__source__ == source
 
 
+@pytest.mark.parametrize("also_saved", [[], ["BPETokenizer"]])
+def test_a_follow_up_uses_the_learners_other_follow_ups(also_saved):
+    save_part("token_bytes", "def token_bytes(merges):\n    raise LookupError('MINE')")
+    for name in also_saved:
+        save_part(name, f"from solutions.extras.bpe import *\n{exercises()[name].answer}")
+    with pytest.raises(LookupError, match="MINE"):
+        mine().BPETokenizer({}).decode([97])
+
+
 def test_its_models_can_be_copied_and_pickled():
     model = mine().Bigram(3)
     load_source(keep_source(mine().__source__))  # a second module with the same source
@@ -95,8 +104,12 @@ def test_progress_shows_what_is_done_and_what_comes_next(capsys):
     save_part("Head", reference_part("Head"))
     main(["progress"])
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[-3] for line in lines if line.endswith("done")] == ["build_vocab", "Head"]
-    assert sum(line.endswith("open") for line in lines) == len(exercises()) - 2
+    done, still_open = (
+        [name for line in lines if mark in line for name in line.split(mark)[1].split(", ")]
+        for mark in ("✓ done  ", "· open  ")
+    )
+    assert done == ["build_vocab", "Head"]
+    assert still_open == [name for name in exercises() if name not in done]
     assert lines[-1].endswith("Next: CharTokenizer, in notebook 1.")
 
 
