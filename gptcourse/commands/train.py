@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from tqdm import tqdm
@@ -111,6 +112,7 @@ def train(training: Training, spent: float) -> None:
     state, leads = training.state, training.team.leads
     sys.stdout.flush()
     bar = tqdm(
+        desc="starting",
         total=1.0,
         initial=state.progress,
         bar_format="{percentage:3.0f}%|{bar}| {desc}, {remaining} left",
@@ -122,6 +124,7 @@ def train(training: Training, spent: float) -> None:
         for _ in training.run(spent, interrupted):
             if leads:
                 _, train_loss, val_loss = state.history[-1]
+                train_loss = fmean(state.losses[-50:] or [train_loss])
                 losses = f"train {train_loss:.3f}, val {val_loss:.3f}"
                 bar.set_description_str(f"step {state.step:,}, {losses}", refresh=False)
                 bar.update(state.progress - bar.n)

@@ -13,21 +13,25 @@ from gptcourse.runs.plan import Plan
 from solutions.extras.muon import orthogonalise
 
 BETAS = (0.9, 0.99)
+TABLE_DECAY = 1 / 3  # how fast the embeddings and the head forget, beside the blocks' matrices
 
 
 class Optimiser:
     def __init__(self, model: nn.Module, plan: Plan, bf16: bool) -> None:
         self.model, self.plan = model, plan
         self.precision = torch.bfloat16 if bf16 else torch.float32
-        by_shape, others = defaultdict(list), []
-        layers = [layer for name, layer in model.named_modules() if name.startswith("blocks.")]
-        matrices = {layer.weight for layer in layers if isinstance(layer, nn.Linear)}
-        for weight in model.parameters():
-            if weight in matrices:
+        by_shape, tables, others = defaultdict(list), [], []
+        layers = {getattr(layer, "weight", None): layer for layer in model.modules()}
+        for name, weight in model.named_parameters():
+            if name.startswith("blocks.") and isinstance(layers.get(weight), nn.Linear):
                 by_shape[weight.shape].append(weight)
+            elif isinstance(layers.get(weight), nn.Linear | nn.Embedding):
+                tables.append(weight)
             else:
                 others.append(weight)
         self.stacks = [(len(stack), *shape) for shape, stack in by_shape.items()]
+        self.table_size = sum(weight.numel() for weight in tables)
+        others = tables + others
         self.parameters = [weight for stack in by_shape.values() for weight in stack] + others
         self.sizes = [weight.numel() for weight in self.parameters]
 
@@ -56,6 +60,7 @@ class Optimiser:
             weights.view(shape).addcmul_(update, rate, value=-(max(1, shape[1] / shape[2]) ** 0.5))
 
         weights, grad, momentum = rest
+        weights[: self.table_size].mul_(1 - rate * plan.weight_decay * TABLE_DECAY)
         momentum.lerp_(grad, 1 - BETAS[0])
         self.variance.lerp_(grad * grad, 1 - BETAS[1])
         spread = (self.variance / (1 - BETAS[1] ** self.count)).sqrt_().add_(1e-10)

@@ -10,8 +10,9 @@ from gptcourse.errors import CourseError
 
 SIZES = [(1, 32), (1, 64), (2, 64), (2, 96), (2, 128), (3, 128), (4, 160), (4, 192), (4, 256)]
 SIZES += [(4, 384), (6, 512), (8, 768)]  # (n_layer, n_embd)
-TOKENS_PER_WEIGHT = 4  # train the largest model that gets to read this much, if all of it is new
+TOKENS_PER_WEIGHT = 3  # train the largest model that gets to read this much, if all of it is new
 WEIGHTS_PER_CHARACTER = 8  # a larger model than this only memorises
+DROPOUT_EPOCHS = 20  # for fewer passes over the text, weight decay is enough
 MOST_EPOCHS = 40
 
 
@@ -84,7 +85,7 @@ def make_plan(
 
     def affordable_tokens(size: tuple[int, int]) -> float:
         if request.steps:
-            return request.steps * min(max(request.steps, 1024), largest_batch)
+            return request.steps * min(max(2 * request.steps, 1024), largest_batch)
         return (request.seconds or 0) * speed / token_cost(*size, vocab_size)
 
     def fits(size: tuple[int, int]) -> bool:
@@ -100,7 +101,7 @@ def make_plan(
 
     block_size = request.block_size or (256 if tokens > 1e6 else 128 if tokens > 5e5 else 64)
     block_size = min(block_size, n_train // (4 if request.block_size else 32))
-    wanted = min(max(math.sqrt(tokens), 1024), largest_batch, n_train / 4)
+    wanted = min(max(1.5 * math.sqrt(tokens), 1024), largest_batch, n_train / 4)
     if gpu:  # smaller batches would leave it idle
         wanted = min(max(wanted, 16384), n_train / 32)
     batch_size = request.batch_size or max(1, round(wanted / block_size))
@@ -111,7 +112,7 @@ def make_plan(
     muon_rate = min(0.05, 0.025 * math.sqrt(128 / n_embd) * (1.4 if steps < 500 else 1))
     # Decay makes the weights forget. They should do so before the same text comes round again.
     memory = max(30.0, min(2 * steps, 0.6 * n_train / batch))
-    grows = request.model == "fast" and not (request.block_size or gpu) and epochs < 15
+    grows = request.model == "fast" and not (request.block_size or gpu) and epochs < DROPOUT_EPOCHS
     plan = Plan(
         n_layer,
         n_head,
@@ -120,7 +121,7 @@ def make_plan(
         batch_size,
         steps=request.steps,
         early_context=max(32, block_size // 4) if grows and block_size >= 64 else None,
-        dropout=0.0 if epochs < 15 else 0.2,
+        dropout=0.0 if epochs < DROPOUT_EPOCHS else 0.2,
         muon_rate=muon_rate,
         adam_rate=muon_rate / 2,
         momentum=0.85 if steps < 500 else 0.9,
@@ -132,7 +133,8 @@ def make_plan(
     )
     if request.seconds is None:
         return plan
-    final_share = min(0.8 * min(plan.final_tokens, n_train / 9) / affordable, 0.25)
+    # The last evaluation is part of the budget. A token of it costs a third of one trained on.
+    final_share = min(min(plan.final_tokens, n_train / 9) / 3 / affordable, 0.25)
     most_steps = max(20, MOST_EPOCHS * n_train // batch)
     return replace(plan, steps=most_steps, seconds=request.seconds * (1 - final_share))
 

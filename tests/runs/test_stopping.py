@@ -92,18 +92,39 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(command, noise_file, tmp_p
         assert_same_run(out, tmp_path / "unbroken")
 
 
+# The real command, in processes that each leave a note of their first batch and last weights.
+WATCHED = """
+import os, sys, torch
+from gptcourse.cli import main
+from gptcourse.runs.stepping import Stepper
+
+update, batches = Stepper.update, []
+
+def watched(stepper, x, y):
+    batches.append(x)
+    watched.weights = stepper.optimiser.weights
+    return update(stepper, x, y)
+
+Stepper.update = watched
+status = main(sys.argv[3:])
+torch.save((batches[0], watched.weights), f"{__file__}.{os.environ['RANK']}")
+sys.exit(status)
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 def test_two_processes_share_one_run(text_file, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    torchrun = (
-        f"-m torch.distributed.run --nproc_per_node 2 --master-addr 127.0.0.1 --master-port {port}"
-    )
-    out = tmp_path / "run"
-    process = start(text_file, "--out", out, launcher=torchrun.split(), GLOO_SOCKET_IFNAME="lo")
+        address = ["--master-addr", "127.0.0.1", "--master-port", str(free.getsockname()[1])]
+    out, script = tmp_path / "run", tmp_path / "watched.py"
+    script.write_text(WATCHED, encoding="utf-8")
+    torchrun = ["-m", "torch.distributed.run", "--nproc_per_node", "2", *address, script]
+    process = start(text_file, "--out", out, launcher=torchrun, GLOO_SOCKET_IFNAME="lo")
     said = process.communicate()[0].decode()
     assert process.returncode == 0 and "in 2 processes" in said
     assert said.count("Validation loss") == 1
+    (batch0, weights0), (batch1, weights1) = (torch.load(f"{script}.{rank}") for rank in (0, 1))
+    assert not torch.equal(batch0, batch1) and torch.equal(weights0, weights1)
     history = load_run(out).history
     assert history[-1][0] == 80 and history[-1][2] < history[0][2] - 1
 
