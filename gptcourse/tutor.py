@@ -19,8 +19,8 @@ from gptcourse.errors import CourseError
 from gptcourse.settings import grading, strict
 from gptcourse.work.capture import BorrowedData, CannotCarry, Capture, with_references
 from gptcourse.work.modules import run_source
-from gptcourse.work.origin import is_borrowed
-from gptcourse.work.parts import save_part
+from gptcourse.work.origin import exercise_of, exercises_before, is_borrowed, reached_from
+from gptcourse.work.parts import save_part, saved_parts
 
 hints_given: Counter[str] = Counter()
 solutions_withheld = False
@@ -71,6 +71,8 @@ def check(obj: Any) -> None:
         raise CheckFailed(name, f"{verdict.message}\n{attempt.remark}".strip(), verdict.diagnosis)
     remark = "" if grading() or name not in exercises() else save(name, attempt)
     say(f"✓ {name} is right.{remark}")
+    if not grading() and (others := stand_ins(name, obj)):
+        say(f"  It was checked with the reference's {others}, since yours has not passed yet.")
     for advice in verdict.advice:
         say(textwrap.indent(advice, "  "))
 
@@ -121,6 +123,25 @@ def judge_part(name: str, part: str) -> Attempt:
 def judge_live(name: str, obj: Any, why_not_saved: str) -> Attempt:
     with with_references(obj):
         return Attempt(checks.judge(name, obj), why_not_saved=why_not_saved)
+
+
+def stand_ins(name: str, obj: Any) -> str:
+    """The earlier exercises of its stage that an answer uses, and that have not passed."""
+    course = exercises()
+    if name not in course:
+        return ""
+    used = {getattr(value, "__name__", None): value for value in reached_from(obj)[0]}
+    stage = (n for n in exercises_before(name) if course[n].module == course[name].module)
+    return " and ".join(f"`{n}`" for n in stage if n in used and not has_passed(n, used[n]))
+
+
+def has_passed(name: str, obj: Any) -> bool:
+    """Whether this very version is the one that was saved."""
+    saved = saved_parts().parts.get(name)
+    if saved and not exercise_of(obj):
+        with suppress(BorrowedData, CannotCarry):
+            return Capture(obj).part == saved
+    return bool(saved)
 
 
 def save(name: str, attempt: Attempt) -> str:

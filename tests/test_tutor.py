@@ -51,6 +51,29 @@ def test_a_right_answer_gets_a_tick_and_nothing_else(capfd):
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_a_tick_says_when_the_reference_stood_in(capsys):
+    def causal_softmax(scores):
+        raise NotImplementedError
+
+    def attention_scores(q, k):
+        return q @ k.mT / q.shape[-1] ** 0.5
+
+    def causal_weights(q, k):
+        return causal_softmax(attention_scores(q, k))
+
+    check(causal_weights)
+    assert "reference's `causal_softmax` and `attention_scores`," in capsys.readouterr().out
+    check(attention_scores)
+    check(causal_weights)
+    assert "reference's `causal_softmax`," in capsys.readouterr().out
+
+    def attention_scores(q, k):  # noqa: F811
+        return q @ k.mT
+
+    check(causal_weights)
+    assert "`attention_scores`" in capsys.readouterr().out
+
+
 def test_a_console_without_a_tick_is_no_failure(monkeypatch):
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     check(build_vocab)

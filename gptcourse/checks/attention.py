@@ -20,6 +20,7 @@ from gptcourse.checks.probes import (
     other_sizes,
     same_gradients,
     tensor,
+    unless_slow,
 )
 from gptcourse.checks.registry import checks
 from gptcourse.checks.weights import (
@@ -37,6 +38,7 @@ from gptcourse.checks.weights import (
 )
 
 B, T, C, HEAD_SIZE, BLOCK_SIZE = 3, 5, 12, 8, 7
+LONG = 1100  # more positions than a mask of fixed size is likely to have
 SCORE_RECIPE = "A score is a query's dot product with a key, divided by the root of head_size."
 RECIPE = "The weights are the softmax of each row of scores, once the future is set to -inf."
 
@@ -52,14 +54,27 @@ def picturing(yours: Tensor, expected: Tensor) -> Iterator[None]:
         raise
 
 
-def transposing() -> Any:
-    return blaming(
-        "H-dot-T",
-        "the axes don't line up for the dot products. The queries, (..., T, head_size), must meet "
-        "keys with their last two axes swapped. `.T` reverses every axis, the batch's too.",
-        when=r"(?i)\b(q|query|queries)\b.*\n.*\nRuntimeError: (Expected size for first|t\(\))"
-        r"|(?-i:\.T\b).*\n.*\nRuntimeError",
-    )
+@contextmanager
+def transposing() -> Iterator[None]:
+    with (
+        blaming("H-dot-T", "the axes don't line up for the dot products. The queries, (..., T, "
+                "head_size), must meet keys with their last two axes swapped. `.T` reverses every "
+                "axis, the batch's too.",
+                r"(?i)\b(q|query|queries)\b.*\n.*\nRuntimeError: (Expected size for first|t\(\))"
+                r"|(?-i:\.T\b).*\n.*\nRuntimeError"),
+        blaming("H-elementwise", "`*` multiplies entry by entry. A matrix product is `@`.",
+                rf"\n[^@\n]*[^*]\*[^*][^@\n]*\n.*\n.*\({HEAD_SIZE}\).* dimension 2"),
+        blaming("H-mask-size", "the mask is as wide as the batch, but it should be (T, T). `len` "
+                "and `.shape[0]` give the length of the first axis, which here is B.",
+                rf"\({B}\).* dimension 2|mask \[{B}, {B}\]"),
+    ):  # fmt: skip
+        yield
+
+
+def check_long(function: Any, *args: Tensor) -> None:
+    message = f"it fails when T is {LONG}. Does the mask have a fixed size?"
+    with blaming("X-sizes", message), unless_slow():
+        call(function, *args)
 
 
 def advise_on_device(function: Any, *args: Any) -> None:
@@ -116,7 +131,8 @@ WRONG_AXES: list[Variant] = [
     "A loop is fine here. For each position t, which slice of x may it use?",
     "The slice up to and including t is (B, t + 1, C). Its mean over time is (B, C), and you "
     "need T of those.",
-    "Take `x[:, : t + 1].mean(dim=1)` for each t, and join the results with `torch.stack`.",
+    "Take `x[:, : t + 1].mean(dim=1)` for each t, and join the results with "
+    "`torch.stack(..., dim=1)`.",
 )
 def check_average_past(average_past: Any) -> None:
     def probe(*shape: int) -> None:
@@ -130,7 +146,7 @@ def check_average_past(average_past: Any) -> None:
         )
 
     probe(B, T, 4)
-    for shape in ((1, 7, 2), (2, 1, 3), (2, 3, 1)):
+    for shape in ((1, 40, 2), (2, 1, 3), (2, 3, 1)):
         with other_sizes(f"x of shape {shape}"):
             probe(*shape)
 
@@ -171,7 +187,7 @@ def probe_shapes(probe: Any) -> None:
     """Calls `probe(*leading axes, T, head_size)` for the usual shape, and then for others."""
     with transposing():
         probe(B, T, HEAD_SIZE)
-    for shape in ((1, 9, 3), (2, 1, 5)):
+    for shape in ((1, 35, 3), (2, 1, 5)):
         with other_sizes(f"B = {shape[0]} and T = {shape[1]}"):
             probe(*shape)
     for leading in ((), (2, 3)):
@@ -184,7 +200,8 @@ def probe_shapes(probe: Any) -> None:
     "Softmax turns a score s into exp(s), over its row's total. Which score would get exactly 0?",
     "The mask is (T, T) and True above the diagonal. Take T from the last axis of `scores`, and "
     "broadcasting covers any axes in front.",
-    "`triu(1)` marks the future, `masked_fill` writes -inf there, and `softmax(dim=-1)` follows.",
+    "`torch.ones(T, T).tril() == 0` marks the future, `masked_fill` writes -inf there, and "
+    "`softmax(dim=-1)` follows.",
 )
 def check_causal_softmax(causal_softmax: Any) -> None:
     def probe(*shape: int) -> None:
@@ -193,6 +210,10 @@ def check_causal_softmax(causal_softmax: Any) -> None:
 
     probe_shapes(probe)
     check_extremes(lambda spread: call(causal_softmax, spread * torch.randn(32, T, T)))
+    with blaming("H-scores-limited", "it is right for small scores, but not for those near 15. "
+                 "Softmax needs no clamp or limit."):  # fmt: skip
+        check_weights(causal_softmax, weights_of, [], scores=15 + torch.randn(B, T, T))
+    check_long(causal_softmax, torch.randn(1, LONG, LONG))
     keeps_input(causal_softmax, torch.randn(B, T, T))
     if not call(causal_softmax, 100 + torch.randn(B, T, T)).isfinite().all():
         advise("H-unstable", "`exp` overflows on large scores. `softmax` guards against that.")
@@ -204,7 +225,7 @@ def check_causal_softmax(causal_softmax: Any) -> None:
     "One matrix product gives every query's dot product with every key.",
     "(..., T, head_size) @ (..., head_size, T) gives (..., T, T), so the keys need their last two "
     "axes swapped.",
-    "`k.transpose(-2, -1)` swaps them. Divide by the square root of `q.shape[-1]`.",
+    "`k.mT` swaps them. Divide by the square root of `q.shape[-1]`.",
 )
 def check_attention_scores(attention_scores: Any) -> None:
     def probe(*shape: int) -> None:
@@ -239,4 +260,5 @@ def check_causal_weights(causal_weights: Any) -> None:
 
     probe_shapes(probe)
     check_extremes(lambda spread: call(causal_weights, *spread**0.5 * torch.randn(2, 32, T, 3)))
+    check_long(causal_weights, *torch.randn(2, 1, LONG, 2))
     advise_on_device(causal_weights, *torch.randn(2, B, T, C))

@@ -13,9 +13,10 @@ from gptcourse.checks.probes import (
     close,
     other_sizes,
     pair,
-    raised,
     same_gradients,
+    suggest_guard,
     tensor,
+    unless_slow,
 )
 from gptcourse.checks.registry import checks
 
@@ -23,7 +24,13 @@ B, T, V = 3, 7, 11
 
 
 def check_split(result: Any, data: Tensor, fraction: float) -> None:
-    train, val = (tensor(part).tolist() for part in pair(result, "(train, validation)"))
+    parts = [tensor(part) for part in pair(result, "(train, validation)")]
+    require(
+        not any(part.is_floating_point() and part.numel() for part in parts),
+        "D-dtype",
+        "the ids have become floats, which no table can look up.\nA slice keeps their type.",
+    )
+    train, val = (part.tolist() for part in parts)
     whole, cut = data.tolist(), fraction * len(data)
     sizes = f"Of {len(whole)} tokens, at {fraction}, train has {len(train)} and val {len(val)}."
     require(
@@ -164,6 +171,13 @@ def check_get_batch(get_batch: Any) -> None:
         f"of {len(data)} tokens, the windows only start from {min(starts)} to {max(starts)}.\n"
         "Any start that leaves room for a window should be possible.",
     )
+    with unless_slow():
+        last = tensor(call(get_batch, torch.arange(10**6), T, 16)[0]).max()
+        require(
+            last > 200_000,
+            "D-narrow",
+            f"of a million tokens, it reads none after {last}.\nThe limit depends on `len(data)`.",
+        )
     with other_sizes("a batch of one window"):
         window_starts(get_batch, data, 1, 4)
     with other_sizes("windows of one token"):
@@ -186,18 +200,15 @@ def check_get_batch(get_batch: Any) -> None:
     else:
         with other_sizes("data that holds just one window"):
             window_starts(get_batch, data[: T + 1], 1, T)
-    if not isinstance(raised(get_batch, data[:T], T, B), ValueError | AssertionError):
-        advise(
-            "D-too-small", "a clear ValueError would help when `data` is too short for a window."
-        )
+    suggest_guard("D-too-small", "`data` is too short for a window", get_batch, data[:T], T, B)
 
 
 @checks(
     "next_token_loss",
     "Every position of every window is one prediction, so there are B * T of them to average.",
     "`F.cross_entropy` takes logits of shape (N, vocab_size) and targets of shape (N,).",
-    "Merge the first two axes of both with `reshape` or `flatten`. `F.cross_entropy` does the "
-    "softmax, the logarithm and the mean by itself.",
+    "Merge the first two axes of both with `reshape`. `F.cross_entropy` does the softmax, "
+    "the logarithm and the mean by itself.",
 )
 def check_next_token_loss(next_token_loss: Any) -> None:
     def probe(B: int, T: int, V: int, spread: float = 2.0) -> None:

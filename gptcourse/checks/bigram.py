@@ -15,6 +15,7 @@ from gptcourse.checks.probes import (
     Variant,
     call,
     diagnose,
+    other_sizes,
     tensor,
 )
 from gptcourse.checks.registry import checks
@@ -86,6 +87,10 @@ def check_bigram_probs(bigram_probs: Any) -> None:
             f"The data was {ids}. Row i is 1 plus the count of each token after i, divided by "
             "that row's total. No softmax or logarithm is needed.",
         )
+    with other_sizes("a pair that occurs 300 times"):
+        data = torch.tensor([0] * 301 + [1])
+        recipe = "The counts need a type that holds large numbers."
+        diagnose(call(bigram_probs, data, 2), partial(counted, data, 2), [], recipe)
 
 
 @checks(

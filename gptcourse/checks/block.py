@@ -66,7 +66,7 @@ NORMS: list[Variant] = [
     ("N-eps-outside", {"spread": lambda variance, eps: variance.sqrt() + eps},
      "`eps` is added after the root is taken.\nAdd it to the variance."),
     *(("N-eps-unused", {"spread": lambda variance, eps, own=own: (variance + own).sqrt()},
-       "the argument `eps` has no effect.\nIt keeps a constant vector from being divided by 0.")
+       "the argument `eps` is not added to the variance.\nIt keeps the divisor away from 0.")
       for own in (0, 1e-5)),
 ]  # fmt: skip
 
@@ -130,15 +130,15 @@ def halves(both: str, one: str, wiring: Any, message: str) -> list[Variant]:
 
 WIRINGS: list[Variant] = [
     *halves("K-no-residual", "K-one-residual", lambda x, norm, layer: layer(norm(x)),
-            "x is replaced by the output of {}.\nAdd the output to x. That skip connection is how "
-            "gradients reach the early blocks."),
+            "x is replaced by the output of {}.\nAdd the output to x. That residual connection "
+            "is how gradients reach the early blocks."),
     *halves("K-post-norm", "K-post-norm", lambda x, norm, layer: norm(x + layer(x)),
             "with {}, the norm comes after the addition.\nThe 2017 paper did that, but GPT "
             "normalises only the copy that goes into the sublayer."),
     *halves("K-normed-residual", "K-normed-residual",
             lambda x, norm, layer: norm(x) + layer(norm(x)),
-            "with {}, the skip connection carries the normalised x.\nDon't overwrite x with its "
-            "norm: only the sublayer reads that."),
+            "with {}, the residual connection carries the normalised x.\nDon't overwrite x with "
+            "its norm: only the sublayer reads that."),
     *halves("K-norm-branch-out", "K-norm-branch-out", lambda x, norm, layer: x + norm(layer(x)),
             "the norm is applied to the output of {}.\nIt belongs on the input."),
     *halves("K-no-norm", "K-no-norm", lambda x, norm, layer: x + layer(x),
@@ -149,7 +149,7 @@ WIRINGS: list[Variant] = [
      "`ff` reads the block's input, so it never sees what attention found.\nUpdate x first."),
     ("K-stale-residual", {"chain": lambda x, one, two: x + two(one(x)) - one(x)},
      "the output of `ff` is added to the block's input, so attention's own result is lost.\nThe "
-     "second skip connection starts after the first addition."),
+     "second residual connection starts after the first addition."),
     *(("K-order", {"layers": ("ff", "sa"), **norms},
        "`ff` runs before `sa`.\nPositions gather information first, and then each works on it.")
       for norms in ({}, {"norms": ("ln2", "ln1")})),
@@ -188,12 +188,19 @@ def check_norm(owner: Any, name: str, x: Tensor) -> None:
     require(
         close(call(norm, 3 * x), out, 1e-2),
         "K-no-norm",
-        f"`self.{name}` does not normalise: a larger input gives a larger output.",
+        f"`self.{name}` does not normalise: a larger input gives a larger output.\nMake it an "
+        "nn.LayerNorm, whose only argument here is n_embd.",
     )
     require(
         not close(out, normalised(x, 1e-5, correction=1), 1e-3),
         "K-norm-unbiased",
         f"in `self.{name}`, {NORMS[0][2]}",
+    )
+    require(
+        isinstance(norm, nn.Module),
+        "X-not-layer",
+        f"`self.{name}` is a function, not a layer.\nIt has no gains to learn, and later cells "
+        "cannot look into it. Make an nn.LayerNorm, of size n_embd.",
     )
 
 
@@ -232,7 +239,7 @@ def check_block(Block: Any) -> None:
     for name in ("ln1", "ln2"):
         check_norm(fresh, name, x)
     require(
-        block.ln1 is not block.ln2 or not isinstance(block.ln1, nn.Module),
+        block.ln1 is not block.ln2,
         "K-wrong-norm",
         "`ln1` and `ln2` are one and the same layer.\nEach learns its own gains, so make two.",
     )
@@ -246,6 +253,7 @@ def check_block(Block: Any) -> None:
             "H-no-dropout",
             f"with dropout=0.5, `self.{name}` drops nothing.\nPass `dropout` on to it.",
         )
+        check_handed_down(partial(make, 0.5), getattr(block, name), dropout=0.5)
     for parameter in (*block.sa.parameters(), *block.ff.parameters()):
         parameter.detach().zero_()
     require(

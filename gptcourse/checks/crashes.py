@@ -13,6 +13,21 @@ from torch import Tensor, nn
 from gptcourse.catalog import exercises
 from gptcourse.checks.findings import ATTEMPT, Mistake
 
+# Errors that mean several things. The first pattern is for their line and its values, and \1 is
+# its first group. The second is for the error. These are tried before MEANINGS.
+MEANINGS_BY_LINE = [
+    ("X-math-on-tensor", r"math\.(sqrt|exp|log)\(", r"can(not)? be converted",
+     r"`math.\1` takes one plain number. A tensor has a method for it: `(...).\1()`."),
+    ("X-not-callable", r"\.(mT|T|values|indices|shape|device)\(", r"object is not callable",
+     r"`.\1` is an attribute, not a method, so it takes no parentheses."),
+    ("X-not-layer", r"(self\.\w+): \d\.\d", r"'float' object is not callable",
+     r"`\1` is only a number. To drop at that rate, make an nn.Dropout from it in `__init__`."),
+    ("X-values-indices", r"topk\(|\.sort\(|torch\.return", r"tuple indices must",
+     "`topk` and `sort` return a pair. Pick its `.values` or its `.indices`, and index that."),
+    ("X-tuple", r"named_\w+\(|: \('\w", r"'tuple' object has no attr",
+     "`named_parameters()` gives (name, tensor) pairs. `parameters()` gives the tensors alone."),
+]  # fmt: skip
+
 # The first pattern that is found in "ErrorType: message" wins. \1 is its first group.
 MEANINGS = [
     ("H-no-super", r"before Module.__init__|no attribute '_(modules|parameters|buffers|\w+_hooks)'",
@@ -33,6 +48,10 @@ MEANINGS = [
     ("X-none", r"NoneType",
      "Something on this line is None: an optional argument that was left out, or the result of a "
      "call that returns nothing, such as `list.sort()` or a function without `return`."),
+    ("X-list-index", r"list indices must be .* not tuple",
+     "A list takes one index at a time, as in `rows[i][j]`. Only a tensor takes `[i, j]`."),
+    ("X-size-comma", r"must be tuple of ints, not int",
+     "A shape is a tuple, and a tuple of one needs its comma: `(n,)`. `(n)` is just the number."),
     ("X-tuple", r"tuple indices must|'tuple' object has no attr|not tuple|for .*: .*'tuple'",
      "Something here is a tuple, not a tensor. A model returns `(logits, loss)` and `get_batch` "
      "returns `(x, y)`: unpack the pair first."),
@@ -55,8 +74,8 @@ MEANINGS = [
      "for one of your own, that `__init__` sets it with `self.` before it is used."),
     ("X-float-size", r"'float' object cannot be interpreted|slice indices must be int|"
      r"empty\(\).*(invalid comb|tuple of ints)|must be (tuple of )?ints?,.*float",
-     "A size or a position must be an int. `/` always gives a float, and so does multiplying by "
-     "one: use `//` or `int(...)`."),
+     "A size or a position must be an int. Wrap it in `int(...)`: `/` always gives a float, and "
+     "`*` and `//` give one if either side is a float."),
     ("X-needs-tensor", r"must be Tensor, not (\w+)|expected Tensor as element",
      "This torch function needs a tensor and got a plain Python value. For the root of a number "
      "use `math.sqrt` or `** 0.5`; for the positions 0 to T - 1, `torch.arange`."),
@@ -181,6 +200,9 @@ def explain(error: BaseException, doing: str) -> Mistake:
             "Keep the `def` lines as the task gives them, with `self` first in a method.",
         )
     lines = [f"your code crashed in the call {doing}.", *line, said]
+    for diagnosis, in_line, pattern, meaning in MEANINGS_BY_LINE:
+        if re.search(pattern, said) and (found := re.search(in_line, "\n".join(line))):
+            return Mistake(diagnosis, "\n".join([*lines, found.expand(meaning)]))
     for diagnosis, pattern, meaning in MEANINGS:
         if found := re.search(pattern, said):
             return Mistake(diagnosis, "\n".join([*lines, found.expand(meaning)]))

@@ -17,6 +17,8 @@ class Attempt:
     name: str
     namespaces: list[dict[str, Any]]  # the globals of its functions, which identify its frames
     notes: dict[str, str] = field(default_factory=dict)
+    # For one call. Counted rather than timed, so that a busy machine reaches the same verdict.
+    max_lines: int = 300_000
 
 
 ATTEMPT: ContextVar[Attempt] = ContextVar("attempt")

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gptcourse.checks.findings import Mistake, advise, blaming, require
-from gptcourse.checks.probes import call, close, other_sizes, tensor
+from gptcourse.checks.probes import call, close, other_sizes, suggest_guard, tensor
 from gptcourse.checks.registry import checks
 from gptcourse.checks.sampling import check_sampler
 from gptcourse.checks.spies import Spy, check_mode_restored
@@ -118,8 +118,8 @@ def check_text(generate: Any, B: int, T: int, new: int, training: bool = True) -
     require(
         not any(seen.training for seen in model.passes),
         "S-train-mode",
-        "the model writes in training mode, so dropout damages every prediction.\nSwitch it to "
-        "eval mode first.",
+        "the model writes in training mode, so dropout damages every prediction.\nCall "
+        "`model.eval()` first. Setting `model.training` does not reach the model's parts.",
     )
     check_mode_restored(model, training, "S-mode-lost")
     if any(seen.grad for seen in model.passes):
@@ -141,8 +141,14 @@ def check_generate(generate: Any) -> None:
         return tensor(call(generate, Lookup(logits[:2]), prompt, 1, **options))[..., 1:]
 
     try:
-        with blaming("S-crop-batch", "the crop acts on the batch. Slice axis 1, not axis 0.",
-                     r"Expected size (8|6) but got size (6|8)|it gives \(6, "):  # fmt: skip
+        with (
+            blaming("S-crop-batch", "the crop acts on the batch. Slice axis 1, not axis 0.",
+                    r"Expected size (8|6) but got size (6|8)|it gives \(6, "),
+            blaming("S-logits-row", "there is not one new token for each row. The logits are "
+                    "(B, T, vocab_size), and a first index picks a row of the batch. Keep every "
+                    "row, and take the last position on axis 1.",
+                    r"Expected size 8 but got size [13] |: \(1,\) int64"),
+        ):  # fmt: skip
             check_text(generate, B=8, T=3, new=3)
     except Mistake as mistake:
         if mistake.diagnosis == "S-context":  # wrong tokens can also come from wrong sampling
@@ -155,3 +161,5 @@ def check_generate(generate: Any) -> None:
     with other_sizes("max_new_tokens=0"):
         check_text(generate, B=2, T=3, new=0)
     check_sampler(sample)
+    empty = torch.zeros(1, 0, dtype=torch.long)
+    suggest_guard("S-prompt", "the prompt is empty", generate, Lookup(torch.eye(2)), empty, 1)

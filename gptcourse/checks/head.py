@@ -10,18 +10,28 @@ from torch import Tensor, nn
 from gptcourse.checks.attention import (
     BLOCK_SIZE,
     HEAD_SIZE,
+    LONG,
     RECIPE,
     SCORE_RECIPE,
     B,
     C,
     T,
     advise_on_device,
+    check_long,
     picturing,
     transposing,
 )
 from gptcourse.checks.devices import fails_on_gpu
 from gptcourse.checks.findings import advise, blaming, require
-from gptcourse.checks.layers import build, check_causal, check_dropout, forward, is_mask, trainable
+from gptcourse.checks.layers import (
+    build,
+    check_causal,
+    check_dropout,
+    check_dropped,
+    forward,
+    is_mask,
+    trainable,
+)
 from gptcourse.checks.probes import (
     Variant,
     call,
@@ -155,12 +165,7 @@ def check_head(Head: Any) -> None:
         with other_sizes(f"(n_embd, head_size, block_size) = {sizes} and x of shape {shape}"):
             check_output(make(0.0, sizes), inputs(*shape), sizes[1])
     check_head_extremes(head, C)
-    masks = filter(is_mask, call(Head, 2, 2, 1100, 0.0).buffers())
-    require(
-        all(mask.shape[-1] >= 1100 for mask in masks),
-        "X-sizes",
-        "the mask has a fixed size, which a longer context would outgrow.\nUse `block_size`.",
-    )
+    check_long(make(0.0, (2, 3, LONG)), torch.randn(1, LONG, 2))
     check_head_dropout(make)
     if any(map(is_mask, head.parameters())):
         advise("H-mask-param", "the mask is counted as a parameter. Use `register_buffer`.")
@@ -185,7 +190,4 @@ def check_head_dropout(make: Any) -> None:
         "dropout acts before the softmax, where a dropped score of 0 still gets weight.\nApply it "
         "to the weights.",
     )
-    if not (noisy[:, 0] == 0).all(-1).sum() > 3:
-        advise(
-            "H-dropout-place", "the task puts dropout on the attention weights; yours is elsewhere."
-        )
+    check_dropped(make, C, "on the attention weights", lambda out: (out[:, 0] == 0).all(-1))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from gptcourse.checks.findings import Mistake, require
+from gptcourse.checks.findings import Mistake, advise, require
 from gptcourse.checks.probes import call, close, run, tensor
 
 
@@ -48,6 +48,12 @@ def build(cls: Any, *args: Any, parts: str = "", plain_list: str = "M-plain-list
             f"`self.{name}` is a plain Python {type(value).__name__}, so torch cannot see the "
             "layers in it.\nThey would never be trained, saved or switched to eval mode. Which "
             "torch container holds modules? (A comma at the end of a line also makes a tuple.)",
+        )
+    for name, parameter in module.named_parameters():
+        require(
+            parameter.requires_grad or not name.endswith("weight") or "pos_emb" in name,
+            "X-frozen",
+            f"`{name}` has `requires_grad` off, so it would never learn.\nLeave it on.",
         )
     tables = {part.weight for part in module.modules() if isinstance(part, nn.Embedding)}
     with torch.no_grad():
@@ -99,6 +105,11 @@ def drops(module: nn.Module, x: Tensor, alone: bool = False) -> bool:
     if alone:
         module.get_submodule("heads").eval()
     noisy = call(module, x)
+    require(
+        module.training,
+        "X-changes-mode",
+        "`forward` switches to eval mode, so dropout stays off.\nLeave the mode to the caller.",
+    )
     module.eval()
     quiet, noisy = (r[0] if isinstance(r, tuple) else r for r in (quiet, noisy))
     return not close(quiet, noisy)
@@ -121,6 +132,40 @@ def check_dropout(make: Callable[[float], Any], x: Tensor, place: str, alone: bo
         "rate, and does `forward` use its result?",
     )
     return module
+
+
+def check_dropped(
+    make: Callable[[float], Any],
+    n_embd: int,
+    place: str,
+    dropped: Callable[[Tensor], Tensor] = lambda out: out[:, -1] == 0,
+) -> None:
+    """How dropout drops. `dropped(output)` is True for each draw that visibly came out as 0."""
+    rate, x = 0.4, torch.randn(600, 3, n_embd)
+    module = make(rate)
+    with torch.no_grad():
+        quiet, noisy = call(module.eval(), x), call(module.train(), x)
+    require(
+        (noisy[:, -1] == 0).all(-1).float().mean() < rate / 2,
+        "H-dropout-rows",
+        "dropout removes whole rows at once, as nn.Dropout1d and nn.Dropout2d do.\nEach number "
+        "needs a draw of its own, which nn.Dropout gives it.",
+    )
+    if (share := dropped(noisy).float().mean()) < 0.02:
+        return advise("H-dropout-place", f"the task puts dropout {place}; yours is elsewhere.")
+    require(
+        abs(share - rate) < 0.11,  # over 5 standard deviations
+        "H-dropout-rate",
+        f"with dropout={rate}, it drops {share:.0%} of the numbers {place}.\nApply one nn.Dropout "
+        "there, once, with the rate just as it is given.",
+    )
+    factor = (noisy * quiet).sum() / quiet.square().sum()
+    require(
+        abs(factor - 1) < 0.25,
+        "H-dropout-scale",
+        f"with dropout={rate}, the output in training mode is on average {factor:.1f} times that "
+        "in eval mode.\nWhat is kept must be divided by 1 - dropout, as nn.Dropout does.",
+    )
 
 
 def check_handed_down(make: Callable[[], Any], part: nn.Module, **expected: float) -> None:

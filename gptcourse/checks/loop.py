@@ -89,7 +89,7 @@ def check_run(train: Any, steps: int, every: int, scheduled: bool, training: boo
     require(
         made or close(before, model.head.bias, 0),
         "O-new-optimizer",
-        "the weights change, but not through the optimiser that you were given.\nUse that one.",
+        "the weights change, but not through the optimizer that you were given.\nUse that one.",
     )
     require(
         made == steps,
@@ -157,7 +157,7 @@ def check_best_step(best_step: Any) -> None:
     for val in (
         [14.2, 13.0, 13.3, 12.7, 13.1, 13.6],
         [2.1, 2.5, 2.4, 2.9, 3.0, 3.3],
-        [4.2, 3.0, 2.4, 2.1, 1.95, 1.94],
+        [4.2, 3.0, 2.4, 1.944, 2.1, 1.94],
     ):
         history = list(zip(steps, train, val, strict=True))
         given, best = history.copy(), val.index(min(val))

@@ -34,6 +34,7 @@ from gptcourse.checks.loss import check_language_model, cross_entropy
 from gptcourse.checks.probes import (
     Variant,
     call,
+    close,
     diagnose,
     number,
     tensor,
@@ -74,7 +75,7 @@ STACKS: list[Variant] = [
        f"only the {which} block affects the logits.\nEach reads the output of the one before.")
       for which, i in (("first", 0), ("last", -1))),
     *(("P-extra-residual", {"stack": stack},
-       "x is added to the output of the blocks.\nEach Block already has its skip connections.")
+       "x is added to the output of the blocks.\nEach Block already has its residual connections.")
       for stack in (lambda blocks, x, norm: norm(x + in_turn(blocks, x)),
                     lambda blocks, x, norm: norm(reduce(lambda x, b: x + b(x), blocks, x)))),
 ]  # fmt: skip
@@ -127,6 +128,14 @@ def check_parts(gpt: Any, V: int, C: int, n_layer: int, block_size: int) -> None
     )
     with blaming("P-head-size", "`self.head` must be a layer from n_embd to vocab_size."):
         tensor(call(gpt.head, torch.randn(B, C)), (B, V), "(..., vocab_size)")
+    a, b = torch.randn(2, B, 3, C)
+    require(
+        close(call(gpt.head, a) + call(gpt.head, b), 2 * call(gpt.head, (a + b) / 2)),
+        "P-head-kind",
+        f"`self.head` is a {type(gpt.head).__name__} that does more than one linear layer.\nIt "
+        "only scores each position's vector: an nn.Linear. It shares a name with attention's "
+        "Head, and nothing else.",
+    )
 
 
 def check_start(GPT: Any) -> None:
@@ -181,14 +190,14 @@ def check_gpt(GPT: Any) -> None:
     with blaming("P-globals", "it is right for one set of sizes, but not for another. Use only the "
                  "arguments, and no fixed numbers."):  # fmt: skip
         probe(make(0.0, (17, 6, 3, 1, 4)), torch.tensor([[16]]))
+    block = next(block for block in gpt.blocks if hasattr(block, "sa"))
+    check_handed_down(partial(make, 0.5), block, n_head=N_HEAD, block_size=BLOCK_SIZE, dropout=0.5)
     noisy, _ = call(check_dropout(make, idx, "in the blocks").train(), idx)
     require(
         (noisy == 0).float().mean() < 0.1,
         "P-dropout-logits",
         "in training mode, dropout sets logits to 0.\nNothing may follow `head`.",
     )
-    block = next(block for block in gpt.blocks if hasattr(block, "sa"))
-    check_handed_down(partial(make, 0.5), block, n_head=N_HEAD, block_size=BLOCK_SIZE, dropout=0.5)
     check_start(GPT)
     check_device(gpt, idx)
 

@@ -2,7 +2,8 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -11,10 +12,7 @@ import torch
 from torch import Tensor
 
 from gptcourse.checks.crashes import describe, explain, is_gap, is_learners, their_line
-from gptcourse.checks.findings import Mistake, blaming, require, sentence
-
-# Counted rather than timed, so that a busy machine reaches the same verdict.
-MAX_LINES = 300_000
+from gptcourse.checks.findings import ATTEMPT, Mistake, advise, blaming, require, sentence
 
 # A diagnosis id, the switches that make a reference function commit the mistake, and a message.
 Variant = tuple[str, dict[str, Any], str]
@@ -26,12 +24,12 @@ class Endless(BaseException):
 
 def run(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Runs the learner's code. A crash or an endless loop becomes a Mistake."""
-    lines = itertools.count()
+    lines, max_lines = itertools.count(), ATTEMPT.get().max_lines
 
     def trace(frame: FrameType, event: str, arg: object) -> Any:
         if event == "call" and not is_learners(frame):
             return None
-        if next(lines) > MAX_LINES:
+        if next(lines) > max_lines:
             raise Endless
         return trace
 
@@ -73,6 +71,25 @@ def raised(function: Any, *args: Any) -> BaseException | None:
     return None
 
 
+def suggest_guard(diagnosis: str, case: str, function: Any, *args: Any) -> None:
+    if not isinstance(raised(function, *args), ValueError | AssertionError):
+        advise(diagnosis, f"optional, beyond the task: raise a clear ValueError when {case}.")
+
+
+@contextmanager
+def unless_slow() -> Iterator[None]:
+    """For a large input. Gives up on an answer that loops over it in Python, which is no fault."""
+    attempt = ATTEMPT.get()
+    usual, attempt.max_lines = attempt.max_lines, 200
+    try:
+        yield
+    except Mistake as mistake:
+        if mistake.diagnosis != "X-endless":
+            raise
+    finally:
+        attempt.max_lines = usual
+
+
 def written(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
     shown = [*map(describe, args), *(f"{key}={describe(value)}" for key, value in kwargs.items())]
     name = getattr(function, "__name__", f"{type(function).__name__}.forward")
@@ -89,17 +106,31 @@ def tensor(result: Any, shape: Sequence[int] | None = None, axes: str = "") -> T
         "parentheses; and a comma in the `return` line makes a tuple.",
     )
     if shape is not None and result.shape != tuple(shape):
-        pointer = "Print `.shape` after each line to find where the two part ways."
-        if sorted(result.shape) == sorted(shape):
-            pointer = "The axes are in the wrong order. Check any transpose, and `stack`'s `dim`."
-        elif [n for n in result.shape if n != 1] == [n for n in shape if n != 1]:
-            pointer = "Only an axis of length 1 differs. Look at `keepdim`, and at any `squeeze`."
         raise Mistake(
             "X-shape",
             f"the result has shape {tuple(result.shape)}, but it should be {axes}, here "
-            f"{tuple(shape)}.\n{pointer}",
+            f"{tuple(shape)}.\n{shape_pointer(result.shape, shape, axes)}",
         )
     return result
+
+
+def shape_pointer(yours: Sequence[int], shape: Sequence[int], axes: str) -> str:
+    names = axes.strip("(,)").split(", ")
+    if len(names) != len(shape) or "..." in names:
+        names = [f"axis {axis}" for axis in range(len(shape))]
+    if [n for n in yours if n != 1] == [n for n in shape if n != 1] and len(yours) != len(shape):
+        return "Only an axis of length 1 differs. Look at `keepdim`, and at any `squeeze`."
+    if len(yours) == len(shape):
+        wrong = [axis for axis, n in enumerate(shape) if yours[axis] != n]
+        if sorted(yours) == sorted(shape):
+            swapped = " and ".join(names[axis] for axis in wrong)
+            return f"Two or more axes are swapped: {swapped}. Check `stack`'s `dim`, or any `.mT`."
+        if len(wrong) == 1 and shape.count(yours[wrong[0]]) == 1:
+            return (
+                f"{names[shape.index(yours[wrong[0]])]} seems to be taken for {names[wrong[0]]}. "
+                "Check which entry of `.shape` you read; `len` gives the first."
+            )
+    return "Print `.shape` after each line to find where the two part ways."
 
 
 def pair(result: Any, names: str) -> tuple[Any, Any]:

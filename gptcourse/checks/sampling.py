@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gptcourse.checks.findings import advise, advisory, blaming, require
+from gptcourse.checks.findings import advise, blaming, require
 from gptcourse.checks.probes import (
     Variant,
     call,
@@ -70,6 +70,13 @@ TOP_K: list[Variant] = [
 ]  # fmt: skip
 
 
+LIMITED_BY_BATCH: Variant = (
+    "S-topk-limit",
+    {"dropped": lambda z, k: z < kth(z, min(k, len(z)))},
+    "`top_k` is limited to the number of rows.\n`len` gives B. The vocabulary is the last axis.",
+)
+
+
 def too_large() -> Any:
     return blaming(
         "S-topk-large",
@@ -86,7 +93,7 @@ def too_large() -> Any:
     "`logits < cutoff`.",
 )
 def check_keep_top_k(keep_top_k: Any) -> None:
-    def probe(logits: Tensor, k: int) -> None:
+    def probe(logits: Tensor, k: int, *more: Variant) -> None:
         kept = tensor(call(keep_top_k, logits, k))
         require(
             kept.shape != (len(logits), k) or k == V,
@@ -99,11 +106,13 @@ def check_keep_top_k(keep_top_k: Any) -> None:
             advise("S-topk-finite", "the task fills with -inf, which no temperature can undo.")
             kept = kept.masked_fill(huge, -math.inf)
         recipe = f"With top_k={k}, each row keeps its {k} largest, unchanged and in place."
-        diagnose(kept, partial(top, logits, k), TOP_K, recipe)
+        diagnose(kept, partial(top, logits, k), [*TOP_K, *more], recipe)
 
     logits = torch.cat([LOGITS, LOGITS.flip(1) + 3, 2 * LOGITS[:1].roll(1)])
-    for k in (3, 4, 1, V):
+    for k in (3, 4, 1):
         probe(logits, k)
+    probe(LOGITS, 5, LIMITED_BY_BATCH)
+    probe(logits, V)
     keeps_input(keep_top_k, logits, 3)
     with too_large():
         probe(logits, V + 1)
@@ -156,6 +165,10 @@ DRAWING: list[Variant] = [
 ]  # fmt: skip
 
 
+def shares_of(ids: Tensor) -> Tensor:
+    return F.one_hot(ids, V).view(DRAWS, -1, V).float().mean(0)
+
+
 def plausible(shares: Tensor, probs: Tensor) -> bool:
     """Within 6 standard deviations, and nothing impossible."""
     slack = 6 * (probs * (1 - probs) / DRAWS).sqrt() + 3 / DRAWS * (probs > 0)
@@ -165,7 +178,7 @@ def plausible(shares: Tensor, probs: Tensor) -> bool:
 def draw(sample: Any, logits: Tensor, **options: Any) -> Tensor:
     ids = tensor(sample(logits, **options), (len(logits), 1), "(B, 1)")
     require(
-        ids.dtype == torch.long and ids.min() >= 0 and ids.max() < V,
+        ids.dtype == torch.long and ids.min() >= 0 and ids.max() < logits.shape[1],
         "S-not-ids",
         f"it should give token ids, as int64, but it gives {row(ids)} as {ids.dtype}.\nReturn the "
         "token's position in the row, not its logit or probability.",
@@ -177,8 +190,7 @@ def check_sampler(sample: Any) -> None:
     """`sample(logits, **options)` draws as `sample_next` should."""
 
     def probe(**options: Any) -> None:
-        ids = draw(sample, LOGITS.repeat(DRAWS, 1), **options)
-        shares = F.one_hot(ids, V).view(DRAWS, -1, V).float().mean(0)
+        shares = shares_of(draw(sample, LOGITS.repeat(DRAWS, 1), **options))
         reference = partial(chances, options.get("temperature", 1.0), options.get("top_k"))
         worst = (shares - reference()).abs().amax(1).argmax()
         evidence = (
@@ -228,8 +240,23 @@ def check_sampler(sample: Any) -> None:
     with other_sizes("one row"):
         draw(sample, LOGITS[:1])
         draw(sample, LOGITS[:1], temperature=0)
-    with advisory(), blaming("S-unstable", "a very low temperature overflows. Use `softmax`."):
-        greedy(LOGITS, temperature=0.01)
+    with blaming("S-unstable", "large logits at a low temperature overflow. `exp` of 100 is too "
+                 "large for a float, and `softmax` guards against that."):  # fmt: skip
+        greedy(5 * LOGITS, temperature=0.1)
+    ids = draw(sample, LOGITS.repeat(DRAWS, 1) / 20, temperature=0.05)
+    require(
+        plausible(shares_of(ids), chances(1.0, None)),
+        "S-temp-altered",
+        "the draws are wrong at a temperature of 0.05, though right at higher ones.\nDivide by the "
+        "temperature itself, with nothing added and no lower limit. Only 0 is a special case.",
+    )
+    ids = draw(sample, torch.linspace(0.1, 0, 300).repeat(150, 1))
+    require(
+        ids.max() >= 250,
+        "S-topk-default",
+        f"without `top_k`, only the best {ids.max() + 1} of 300 almost equally likely tokens are "
+        "ever drawn.\nA `top_k` of None means that nothing is removed.",
+    )
 
 
 @checks(

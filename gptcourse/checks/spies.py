@@ -1,4 +1,4 @@
-"""A model, an optimiser and a scheduler that note down what is done to them."""
+"""A model, an optimizer and a scheduler that note down what is done to them."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,12 +18,13 @@ class Pass:
 
     idx: Tensor
     targets: Tensor | None
-    training: bool
+    training: bool  # of a part, which is what dropout goes by
     grad: bool
     updates: int  # how many came before it
     loss: float
     gradient: Tensor  # what one backward pass adds to the gradient of `head.bias`
     backwards: list[int] = field(default_factory=list)  # `updates` at each backward pass
+    uncleared: list[str] = field(default_factory=list)  # parameters with a gradient before those
 
 
 class Log(list[Pass]):
@@ -40,6 +41,7 @@ class Spy(GPT):
         super().__init__(vocab_size, 8, 1, 0, block_size, 0.0)
         self.passes = Log()
         self.updates: list[Tensor | None] = []  # the gradient of `head.bias` at each
+        self.left_out: list[str] = []  # parameters that had no gradient at an update
 
     def logits(self, idx: Tensor) -> Tensor:
         return super().forward(idx)[0]
@@ -54,10 +56,16 @@ class Spy(GPT):
         loss = F.cross_entropy(logits.flatten(0, 1), wanted)
         gradient = (logits.detach().flatten(0, 1).softmax(-1) - F.one_hot(wanted, V)).mean(0)
         grad, updates = torch.is_grad_enabled(), len(self.updates)
-        seen = Pass(idx.clone(), targets, self.training, grad, updates, loss.item(), gradient)
+        seen = Pass(idx.clone(), targets, self.head.training, grad, updates, loss.item(), gradient)
         self.passes.append(seen)
+
+        def note_backward(_: Tensor) -> None:
+            seen.backwards.append(len(self.updates))
+            named = self.named_parameters()
+            seen.uncleared += [name for name, p in named if p.grad is not None and p.grad.any()]
+
         if logits.requires_grad:
-            logits.register_hook(lambda _: seen.backwards.append(len(self.updates)))
+            logits.register_hook(note_backward)
         return logits, None if targets is None else loss
 
 
@@ -78,8 +86,10 @@ class Descent(torch.optim.Optimizer):
             loss = closure() if closure else None
         gradient = self.model.head.bias.grad
         self.model.updates.append(None if gradient is None else gradient.clone())
-        for parameter in self.model.parameters():
-            if parameter.grad is not None:
+        for name, parameter in self.model.named_parameters():
+            if parameter.grad is None:
+                self.model.left_out.append(name)
+            else:
                 parameter.sub_(self.param_groups[0]["lr"] * parameter.grad)
         return loss
 

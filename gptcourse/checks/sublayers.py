@@ -12,6 +12,7 @@ from gptcourse.checks.layers import (
     build,
     check_causal,
     check_dropout,
+    check_dropped,
     check_handed_down,
     forward,
     reaches,
@@ -26,8 +27,8 @@ from gptcourse.checks.probes import (
     gradients,
     keeps_input,
     other_sizes,
-    raised,
     same_gradients,
+    suggest_guard,
     tensor,
 )
 from gptcourse.checks.registry import checks
@@ -37,11 +38,6 @@ B, T, C, N_HEAD, BLOCK_SIZE = 2, 5, 18, 3, 7
 
 def output(module: Any, x: Tensor) -> Tensor:
     return tensor(forward(module, x), x.shape, "(B, T, n_embd)")
-
-
-def advise_on_place(module: Any, x: Tensor, place: str) -> None:
-    if not (call(module.train(), x) == 0).any():
-        advise("H-dropout-place", f"the task puts dropout {place}; yours is elsewhere.")
 
 
 def joined(
@@ -145,11 +141,10 @@ def check_multi_head(MultiHead: Any) -> None:
     for sizes in ((4, 1, BLOCK_SIZE, 8), (1, 3, 1, 4)):
         with other_sizes(f"n_head={sizes[0]} and x of shape {sizes[1:]}"):
             probe(*sizes)
-    multi = check_dropout(make, x, "after `proj`", alone=True)
     check_handed_down(partial(make, 0.5), multi.heads[0], block_size=BLOCK_SIZE, dropout=0.5)
-    advise_on_place(multi, x, "after `proj`")
-    if not raised(MultiHead, 4, 10, BLOCK_SIZE):
-        advise("M-indivisible", "a clear ValueError would help when n_head doesn't divide n_embd.")
+    check_dropout(make, x, "after `proj`", alone=True)
+    check_dropped(make, C, "after `proj`")
+    suggest_guard("M-indivisible", "n_head doesn't divide n_embd", MultiHead, 4, 10, BLOCK_SIZE)
 
 
 def check_layers(ff: Any, x: Tensor, out: Tensor) -> None:
@@ -242,4 +237,5 @@ def check_feed_forward(FeedForward: Any) -> None:
         advise("F-no-net", "the task keeps the layers in `self.net`.")
     with other_sizes("n_embd=4 and one position"):
         output(make(0.0, 4), torch.randn(1, 1, 4))
-    advise_on_place(check_dropout(make, x, "at the end"), x, "at the end")
+    check_dropout(make, x, "at the end")
+    check_dropped(make, C, "at the end")

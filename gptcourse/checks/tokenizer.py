@@ -11,7 +11,7 @@ from gptcourse.checks.findings import Mistake, advise, blaming, require
 from gptcourse.checks.probes import call, raised
 from gptcourse.checks.registry import checks
 
-TEXT = " the Cat sat,\n\tThe bat  ran 21 é中🙂 hops? Z\n"
+TEXT = " the Cat sat,\n\tThe bat  ran 21 é中🙂 hops²? Z\r\n"
 OTHER = "banana"
 
 
@@ -70,7 +70,7 @@ def check_vocabulary(yours: list[Any], text: str) -> None:
     "`set` drops the repeats from any sequence, and `sorted` turns any collection into a list.",
 )
 def check_build_vocab(build_vocab: Any) -> None:
-    for text in (TEXT, OTHER, " b a\n", "x"):
+    for text in (TEXT, OTHER, " b a\n", "x", "ab" * 10_000 + "z"):
         vocab = call(build_vocab, text)
         require(
             isinstance(vocab, list | tuple | str),
@@ -204,16 +204,19 @@ def check_char_tokenizer(CharTokenizer: Any) -> None:
         )
     check_encode(tokenizer, TEXT)
     check_decode(tokenizer, TEXT)
-    with blaming(
-        "T-global",
-        "two tokenizers for different texts get in each other's way. Keep everything on `self`, "
-        "and build it from the argument.",
-    ):
+    try:
         other = call(CharTokenizer, OTHER)
         for each, text in ((other, OTHER), (tokenizer, TEXT)):
             require(each.vocab_size == len(set(text)), "T-global", "`vocab_size` is wrong.")
             check_encode(each, text)
             check_decode(each, text)
+    except Mistake:
+        raise Mistake(
+            "T-global",
+            "one tokenizer works, but once there is a second, for another text, one of them is "
+            "wrong.\nA dict or list made outside `__init__`, even in the class, is shared by all. "
+            "Make each inside `__init__`, from its argument, and keep it on `self`.",
+        ) from None
     for unseen in ("bax", "bc", "Ab"):
         if not raised(other.encode, unseen):
             raise Mistake(

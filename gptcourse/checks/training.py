@@ -46,7 +46,7 @@ def check_update(model: Spy, update: int) -> float:
         require(
             seen.backwards[0] == update,
             "O-step-early",
-            "the optimiser steps before `backward` has computed the gradients.\nStep afterwards.",
+            "the optimizer steps before `backward` has computed the gradients.\nStep afterwards.",
         )
     gradient, rows = model.updates[update], sum(len(seen.idx) for seen in used)
     own = torch.stack([seen.gradient * len(seen.idx) for seen in used]).sum(0) / rows
@@ -62,6 +62,19 @@ def check_update(model: Spy, update: int) -> float:
         "O-no-zero",
         "the first update is right, but the second also uses the first batch's gradients.\n"
         "`backward` adds to whatever is there. Clear them once per step, and mind the parentheses.",
+    )
+    require(
+        not model.left_out,
+        "O-gradient",
+        f"`{''.join(model.left_out[:1])}` has no gradient at the update, so it never learns.\n"
+        "Call `backward` with no arguments, and clear nothing between it and `step`.",
+    )
+    stale = min((seen.uncleared for seen in used), key=len)
+    require(
+        not stale or "head.bias" in stale,  # its gradient is right, so they are being overwritten
+        "O-no-zero",
+        f"only some gradients are cleared: `{''.join(stale[:1])}` still has the last batch's.\n"
+        "The optimizer's `zero_grad` clears them all.",
     )
     require(close(gradient, factor * own, 1e-5) and 0 < factor < 1.001, *wrong_gradient(factor))
     return factor
@@ -93,13 +106,13 @@ def check_train_step(train_step: Any) -> None:
         require(
             made or close(before, model.head.bias, 0),
             "O-new-optimizer",
-            "the weights change, but not through the optimiser that you were given.\nIt remembers "
+            "the weights change, but not through the optimizer that you were given.\nIt remembers "
             "earlier steps, and holds the learning rate. Use it, and don't make another.",
         )
         require(
             made,
             "O-no-step",
-            "the weights never change.\nCall the optimiser's `step`, with parentheses.",
+            "the weights never change.\nCall the optimizer's `step`, with parentheses.",
         )
         require(made == 1, "O-two-steps", f"one call makes {made} updates.\nIt should make one.")
         factors.append(check_update(model, update))
@@ -130,7 +143,7 @@ def check_estimate(result: Any, passes: list[Pass], batch_size: int, iters: int)
             not seen.training,
             "E-no-eval",
             "the loss is measured in training mode, so dropout makes it noisy and too high.\n"
-            "Switch the model to eval mode first.",
+            "Call `model.eval()` first. Setting `model.training` does not reach the model's parts.",
         )
         require(
             not seen.grad,
@@ -189,7 +202,7 @@ def check_estimate(result: Any, passes: list[Pass], batch_size: int, iters: int)
     "with `model.train(was_training)`.",
 )
 def check_estimate_loss(estimate_loss: Any) -> None:
-    for training, batch_size, iters in ((True, B, 4), (False, 2, 7), (True, 4, 1), (True, 2, 25)):
+    for training, batch_size, iters in ((True, B, 4), (False, 2, 7), (True, 4, 1), (True, 2, 210)):
         model, seed = Spy(V, BLOCK_SIZE).train(training), torch.initial_seed()
         before = model.head.bias.detach().clone()
         result = call(estimate_loss, model, torch.arange(V), batch_size, iters)

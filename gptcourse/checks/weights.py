@@ -61,11 +61,13 @@ SCORES: list[Variant] = [
     ("H-scale-up", {"scale": lambda hs, T, C: hs**0.5},
      "the scores are multiplied by the root of head_size, not divided by it.\nCheck the sign of "
      "the exponent against the operator in front of it."),
+    ("H-scale-no-root", {"scale": lambda hs, T, C: 1 / hs},
+     "the scores are divided by head_size, not by its root.\nEither the root is missing, or you "
+     "divide by it twice: `attention_scores` and `causal_weights` already do it once."),
     *(("H-scale-no-root", {"scale": scale},
        f"the scores are divided by {what}, not by its root.\nThe root is `** 0.5`. Python reads "
        "`n ** 1/2` as `(n ** 1) / 2`.")
-      for what, scale in [("head_size", lambda hs, T, C: 1 / hs),
-                          ("half of head_size", lambda hs, T, C: 2 / hs),
+      for what, scale in [("half of head_size", lambda hs, T, C: 2 / hs),
                           ("twice head_size", lambda hs, T, C: 0.5 / hs),
                           ("the square of head_size", lambda hs, T, C: hs**-2)]),
     *(("H-same-operand", {"dot": dot},

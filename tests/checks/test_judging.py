@@ -110,3 +110,13 @@ def test_an_instructor_can_add_a_check(monkeypatch):
     assert checks.judge("double", lambda n: n * n).diagnosis == "not-double"
     with pytest.raises(CourseError, match="no check"):
         checks.judge("triple", abs)
+
+
+@pytest.mark.parametrize(
+    ("length", "axis", "expected"),
+    [("x.shape[1]", 0, "swapped: B and T"), ("len(x)", 1, "B seems to be taken for T")],
+)
+def test_a_wrong_shape_names_its_axes(length, axis, expected, define):
+    means = f"[x[:, : t + 1].mean(1) for t in range({length})]"
+    source = f"def average_past(x):\n    return torch.stack({means}, {axis})\n"
+    assert expected in checks.judge(*define(source)).message
