@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from gptcourse.views.style import BLUE, GREEN, GREY, ORANGE, styled
 
@@ -34,7 +34,8 @@ def draw(results: list[dict[str, Any]], path: Path) -> None:
     axes.axhline(
         NANOGPT_ON_A_GPU, color=GREY, ls="--", lw=1, label="nanoGPT's published GPU result"
     )
-    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    axes.xaxis.set_major_formatter("{x:g}")
     figure.legend(loc="outside lower center", ncols=2)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=130)

@@ -29,7 +29,7 @@ class Bench:
 
     def show(self, label: str, line: str) -> None:
         self.log(row=label, line=line)
-        print(f"{label:<30}{line}", flush=True)
+        print(f"{label:<32} {line}", flush=True)
 
     def python(self, *words: object) -> tuple[str, float, float]:
         """Runs a fresh interpreter. Returns its output, its seconds and its peak memory in GB."""
