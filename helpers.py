@@ -1,12 +1,15 @@
 """The notebooks' one import."""
 
 from gptcourse.checks.curves import read_curve
+from gptcourse.checks.extras.gpt2 import gpt2_logits, miniature_gpt2
 from gptcourse.exporting import export
 from gptcourse.lessons.demos import quick_train, sample_text, trained_run
 from gptcourse.lessons.hub import gpt2_file
 from gptcourse.lessons.hunts import Bench
+from gptcourse.lessons.race import Race
 from gptcourse.lessons.sizing import Plan, context_for, example_phrase, fit_to_text, long_enough
 from gptcourse.lessons.watching import announce_time, watch
+from gptcourse.lessons.wiring import standard_gpt
 from gptcourse.runs import baselines, latest_run, load_run, pick_device, save_run, validation_loss
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution, withhold_solutions
@@ -16,6 +19,7 @@ from gptcourse.views.attention import (
     explore_score_spread,
     plot_weights,
 )
+from gptcourse.views.cache import explore_cache_mask
 from gptcourse.views.characters import (
     explore_ids,
     explore_window,
@@ -24,7 +28,9 @@ from gptcourse.views.characters import (
 )
 from gptcourse.views.clock import show_clock
 from gptcourse.views.experiments import explore_parameters, plot_history, plot_lines
+from gptcourse.views.heads import every_head, explore_heads, plot_head_scores
 from gptcourse.views.output import side_by_side
+from gptcourse.views.race import explore_rotation
 from gptcourse.views.sampling import explore_sampling
 from gptcourse.views.style import visible
 from gptcourse.views.tokens import explore_merges, show_tokens
@@ -34,6 +40,7 @@ __all__ = [
     "Bench",
     "CheckFailed",
     "Plan",
+    "Race",
     "announce_time",
     "baselines",
     "check",
@@ -41,27 +48,34 @@ __all__ = [
     "context_for",
     "copied_share",
     "describe_text",
+    "every_head",
     "example_phrase",
     "explore_attention",
+    "explore_cache_mask",
+    "explore_heads",
     "explore_ids",
     "explore_layers",
     "explore_merges",
     "explore_parameters",
+    "explore_rotation",
     "explore_sampling",
     "explore_score_spread",
     "explore_window",
     "export",
     "fit_to_text",
     "gpt2_file",
+    "gpt2_logits",
     "hint",
     "latest_run",
     "load_run",
     "load_text",
     "long_enough",
     "mine",
+    "miniature_gpt2",
     "pick_device",
     "plot_bigram_tables",
     "plot_frequencies",
+    "plot_head_scores",
     "plot_history",
     "plot_lines",
     "plot_weights",
@@ -75,6 +89,7 @@ __all__ = [
     "show_tokens",
     "side_by_side",
     "solution",
+    "standard_gpt",
     "trained_run",
     "use_text",
     "validation_loss",

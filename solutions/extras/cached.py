@@ -23,6 +23,7 @@ def stream(
     Up to block_size the logits are those of `generate`. Beyond it every position would move and
     spoil the cache, so a full cache is begun again from the last three quarters of the context.
     """
+    # BEGIN SOLUTION
     if idx.shape[1] == 0:
         raise ValueError("The prompt is empty: the model needs one token to continue from.")
     kept = model.block_size - model.block_size // 4
@@ -36,3 +37,4 @@ def stream(
         unread = sample_next(logits[:, -1], temperature, top_k)
         context = torch.cat([context, unread], dim=1)
         yield unread
+    # END SOLUTION

@@ -35,13 +35,17 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
     x: (..., head_size). cos and sin are those of `rotary_angles`, and broadcast against x.
     """
+    # BEGIN SOLUTION
     partners = x.roll(x.shape[-1] // 2, dims=-1)
     return torch.addcmul(x * cos, partners, sin)
+    # END SOLUTION
 
 
 def delay(x: Tensor, by: int) -> Tensor:
     """x: (B, T, C). Position t gets what position t - by had, or zeros if there is none."""
+    # BEGIN SOLUTION
     return F.pad(x, (0, 0, by, -by)) if by < x.shape[1] else torch.zeros_like(x)
+    # END SOLUTION
 
 
 class TokenShift(nn.Module):
@@ -51,15 +55,20 @@ class TokenShift(nn.Module):
     """
 
     def __init__(self, n_embd: int) -> None:
+        """Sets `self.shares`, a (3, n_embd) parameter: for now, one back and two back."""
+        # BEGIN SOLUTION
         super().__init__()
         previous = torch.linspace(0, 1, n_embd)
         self.shares = nn.Parameter(torch.stack([1 - previous, previous, torch.zeros(n_embd)]))
+        # END SOLUTION
 
     def forward(self, x: Tensor) -> Tensor:
         """x: (B, T, n_embd). Returns (B, T, n_embd)."""
+        # BEGIN SOLUTION
         now, one_back, two_back = self.shares
         mixed = torch.addcmul(x * now, delay(x, 1), one_back)
         return torch.addcmul(mixed, delay(x, 2), two_back)
+        # END SOLUTION
 
 
 class ShiftCache(KVCache):
