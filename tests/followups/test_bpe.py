@@ -100,7 +100,7 @@ def test_gpt2s_ids_equal_the_librarys():
     library = pytest.importorskip("tokenizers")
     if not (merges := gpt2_file("merges.txt")) or not (described := gpt2_file("tokenizer.json")):
         pytest.skip("GPT-2's files can't be fetched")
-    theirs = library.Tokenizer.from_file(str(described)).compile()
+    theirs = library.Tokenizer.from_file(str(described))
     gpt2 = GPT2Tokenizer(merges)
     assert gpt2.vocab_size == 50_257
     assert gpt2.encode(mixed_text()) == list(theirs.encode(mixed_text()).ids)
