@@ -63,7 +63,7 @@ def fit_to_text(plan: Plan, train_data: Sized, val_data: Sized, keep_size: bool 
             f"of {model['n_layer']} blocks with {model['n_embd']} channels."
         )
     if quick():
-        loop |= {"steps": 32, "eval_iters": 1}
+        loop |= {"steps": 208, "batch_size": 6, "eval_iters": 1}
     if loop["steps"] != plan.loop["steps"]:
         loop["eval_every"] = loop["steps"] // 16
     return Plan(model, plan.adamw, loop)

@@ -98,6 +98,8 @@ def watch(
     finally:
         hook.remove()
         bar.close()
+    if history[-1][0] < bar.done:
+        print(f"The model has had {bar.done:,} steps. Its curve ends at the last evaluation.")
     if read_curve(history, baselines).kind in ("overfitting", "diverged"):
         model.load_state_dict(best_weights)
         print(f"The model got worse after step {best_step:,}, so those weights are kept.")

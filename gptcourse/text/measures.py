@@ -13,7 +13,8 @@ CHUNK = 1 << 18
 COPIED_RUN = 20  # shorter runs recur by chance
 WORD_SOURCE = 10_000_000  # characters of training text that are searched for words
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
-WORD = re.compile(rf"([^\W{UNSPACED}]+)|(?=([{UNSPACED}]{{2}}))")
+# Three letters or more, because random characters often make a word of one or two.
+WORD = re.compile(rf"([^\W{UNSPACED}]{{3,}})|(?=([{UNSPACED}]{{2}}))")
 
 
 def text_hash(text: str) -> str:

@@ -60,6 +60,7 @@ def test_copied_share_at_its_ends():
         ("anna\nzzk\n", "anna\nbob\n", 0.5),
         ("天气很差", "今天天气很好。", 2 / 3),
         ("... ", "the cat", 0.0),
+        ("a x of qzj", "a cat of x", 0.0),
     ],
 )
 def test_real_word_share(sample, train, share):
