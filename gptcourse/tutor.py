@@ -41,7 +41,10 @@ class CheckFailed(AssertionError):
         return "\n".join(filter(None, lines))
 
     def _render_traceback_(self) -> list[str]:
-        return str(self).splitlines()
+        wrapped = (
+            textwrap.wrap(line, 92, subsequent_indent="  ") for line in str(self).split("\n")
+        )
+        return [line for lines in wrapped for line in lines]
 
 
 @dataclass

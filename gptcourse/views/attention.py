@@ -67,7 +67,7 @@ def explore_attention(models: dict[str, Any], tokenizer: CharTokenizer, phrase: 
 
     def draw(phrase: str) -> Figure:
         ids = encode_typed(tokenizer, as_typed(phrase)[:limit])
-        panels = {}
+        panels: dict[str, Tensor] = {}
         for name, model in models.items():
             maps = attention_maps(model, ids, within=model)
             panels |= {name if len(maps) == 1 else f"{name} {i}": m for i, m in enumerate(maps)}

@@ -50,7 +50,8 @@ def heatmaps(
     side = 2.6 if across == 3 else 3.0
     # Laid out by hand, in inches: a layout engine would draw every label twice.
     width, height = 0.3 + across * (side + 0.35) + 0.75, 0.45 + down * (side + 0.55) + 0.25
-    figure = Figure(figsize=(width, height), layout="none")
+    figure = Figure(figsize=(width, height))
+    figure.set_layout_engine("none")
     figure.suptitle(title, y=1 - 0.1 / height, fontsize=10 if across == 1 else 11)
 
     def place(left: float, above: float, wide: float) -> Axes:

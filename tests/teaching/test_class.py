@@ -33,6 +33,8 @@ PARTLY = "=1+1 & Zoë"
 
 def nbgrader(folder, *arguments):
     environment = {name: value for name, value in os.environ.items() if "GPTCOURSE" not in name}
+    # As if the environment were activated: nbgrader looks for `alembic` on the path.
+    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = [sys.executable, "-m", "nbgrader", *arguments]
     finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
     return finished.returncode, finished.stderr.decode(errors="replace")

@@ -56,7 +56,7 @@ def test_copied_share_at_its_ends():
 @pytest.mark.parametrize(
     ("sample", "train", "share"),
     [
-        ("The cat, the xq!", "the cat sat", 0.75),
+        ("The cat, the xqz!", "the cat sat", 0.75),
         ("anna\nzzk\n", "anna\nbob\n", 0.5),
         ("天气很差", "今天天气很好。", 2 / 3),
         ("... ", "the cat", 0.0),
