@@ -8,9 +8,9 @@ from gptcourse.lessons.hub import gpt2_file
 from gptcourse.lessons.hunts import Bench
 from gptcourse.lessons.race import Race
 from gptcourse.lessons.sizing import Plan, context_for, example_phrase, fit_to_text, long_enough
-from gptcourse.lessons.watching import announce_time, watch
+from gptcourse.lessons.watching import announce_time, run_saver, watch
 from gptcourse.lessons.wiring import standard_gpt
-from gptcourse.runs import baselines, latest_run, load_run, pick_device, save_run, validation_loss
+from gptcourse.runs import baselines, latest_run, load_run, pick_device, validation_loss
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution, withhold_solutions
 from gptcourse.views.attention import (
@@ -84,7 +84,7 @@ __all__ = [
     "read_curve",
     "real_word_share",
     "sample_text",
-    "save_run",
+    "run_saver",
     "show_clock",
     "show_tokens",
     "side_by_side",

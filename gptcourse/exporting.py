@@ -9,8 +9,8 @@ import torch
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
 from gptcourse.runs import Run, load_run
-from gptcourse.runs.folder import RECORD
-from gptcourse.settings import grading, work_folder
+from gptcourse.runs.folder import newest_first
+from gptcourse.settings import grading
 from gptcourse.text import load_corpus
 from gptcourse.views.curves import loss_figure
 from gptcourse.work import mine
@@ -36,13 +36,12 @@ def export(folder: str | Path, include_text: bool = False) -> None:
 
 def newest_trained() -> Trained | str:
     """The newest run that the present code can use, or else what is wrong with the newest."""
-    records = [] if grading() else list((work_folder() / "runs").glob(f"*/{RECORD}"))
     reasons = []
-    for record in sorted(records, key=lambda path: (path.stat().st_mtime_ns, path), reverse=True):
+    for folder in [] if grading() else newest_first():
         try:
-            run = load_run(record.parent)
+            run = load_run(folder)
         except CourseError:
-            reasons.append(f"run {record.parent.name} can't be opened")
+            reasons.append(f"run {folder.name} can't be opened")
             continue
         if run.history and (model := same_model_from_present_code(run)):
             curve = io.BytesIO()

@@ -3,7 +3,8 @@
 import copy
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,11 +14,14 @@ from torch.optim import Optimizer
 
 from gptcourse.checks.curves import read_curve
 from gptcourse.lessons.sizing import Plan
+from gptcourse.runs import save_run
+from gptcourse.runs.devices import keep_freed_memory
 from gptcourse.views.curves import loss_figure
 from gptcourse.views.output import show
 from gptcourse.work import mine
 
 Row = tuple[int, float, float]
+SAVE_EVERY = 30.0  # seconds
 
 
 def duration(seconds: float) -> str:
@@ -72,23 +76,46 @@ class ProgressBar:
         self.handle.update(self.html(f"{outcome} {duration(time.perf_counter() - self.started)}"))
 
 
+def run_saver(model: nn.Module, **details: Any) -> Callable[..., Path]:
+    """A function that saves the model, always into the new folder that its first call made."""
+    folder = None
+
+    def save(history: list[Row], after: str = "") -> Path:
+        nonlocal folder
+        folder = save_run(model, history=history, after=after, update=folder, **details)
+        return folder
+
+    return save
+
+
 def watch(
-    rows: Iterable[Row], model: nn.Module, optimizer: Optimizer, steps: int, baselines: Any
+    rows: Iterable[Row],
+    model: nn.Module,
+    optimizer: Optimizer,
+    steps: int,
+    baselines: Any,
+    save: Callable[[list[Row]], object],
 ) -> list[Row]:
     """Draws a run as it goes, and returns its history, also when it is interrupted.
 
+    Saves it now and then while it improves, so that a dead kernel loses little.
     If the run overfits or diverges, the model gets back the weights of its best evaluation.
     """
+    keep_freed_memory()
     history: list[Row] = []
     bar, picture = ProgressBar(steps), None
     hook = optimizer.register_step_post_hook(bar.update)
     best_loss, best_step, best_weights = math.inf, 0, model.state_dict()
+    saved = time.perf_counter()
     try:
         for step, train_loss, val_loss in rows:
             history.append((int(step), float(train_loss), float(val_loss)))
             if val_loss < best_loss:
                 best_loss, best_step = val_loss, step
                 best_weights = copy.deepcopy(model.state_dict())
+                if step > 0 and time.perf_counter() - saved > SAVE_EVERY:
+                    save(history)
+                    saved = time.perf_counter()
             picture = show(loss_figure(history, baselines, steps=steps), replacing=picture)
             if not math.isfinite(train_loss):
                 break

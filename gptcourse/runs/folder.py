@@ -132,13 +132,17 @@ def save_run(
     before: str,
     after: str,
     folder: str | Path | None = None,
+    update: Path | None = None,
 ) -> Path:
-    """Saves a `GPT(**config)` whose code is `source`. Returns the new folder."""
+    """Saves a `GPT(**config)` whose code is `source`, and returns the folder.
+
+    That is a new one, unless `update` is what an earlier save of the same run returned.
+    """
     kind, digest = kind_of(source)
     rows = [(int(step), float(train), float(val)) for step, train, val in history]
     vocabulary = "".join(CharTokenizer(text).chars)
     record = Record(kind, dict(config), digest, vocabulary, text_hash(text), rows)
-    folder = new_folder(folder)
+    folder = update or new_folder(folder)
     write_tensors(folder / WEIGHTS, model.state_dict())
     write_atomically(folder / "before.txt", before)
     write_atomically(folder / "after.txt", after)
