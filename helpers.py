@@ -10,7 +10,7 @@ from gptcourse.lessons.race import Race
 from gptcourse.lessons.sizing import Plan, context_for, example_phrase, fit_to_text, long_enough
 from gptcourse.lessons.watching import announce_time, run_saver, watch
 from gptcourse.lessons.wiring import standard_gpt
-from gptcourse.runs import baselines, latest_run, load_run, pick_device, validation_loss
+from gptcourse.runs import baselines, load_run, pick_device, validation_loss
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution, withhold_solutions
 from gptcourse.views.attention import (
@@ -66,7 +66,6 @@ __all__ = [
     "gpt2_file",
     "gpt2_logits",
     "hint",
-    "latest_run",
     "load_run",
     "load_text",
     "long_enough",

@@ -37,7 +37,7 @@ def named_mistake() -> str:
 @styled
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", help="trained on the course's text (default: the newest)")
+    parser.add_argument("run", nargs="?", help="trained on the course's text (default: the best)")
     folder, text = parser.parse_args().run, load_text()
     run = load_run(folder) if folder else trained_run(text)
     phrase = example_phrase(text)[: run.model.block_size]

@@ -1,4 +1,4 @@
-"""Writes the learner's code, and the newest weights that suit it, out as a repository."""
+"""Writes the learner's code, and the best weights that suit it, out as a repository."""
 
 import io
 from pathlib import Path
@@ -9,9 +9,9 @@ import torch
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
 from gptcourse.runs import Run, load_run
-from gptcourse.runs.folder import newest_first
+from gptcourse.runs.choosing import best_first, saved_runs, summary
 from gptcourse.settings import grading
-from gptcourse.text import load_corpus
+from gptcourse.text import load_corpus, text_hash
 from gptcourse.views.curves import loss_figure
 from gptcourse.work import mine
 from gptcourse.work.assembly import whose
@@ -19,25 +19,40 @@ from gptcourse.work.parts import saved_parts
 from gptcourse.work.repository import Trained, repository
 
 
-def export(folder: str | Path, include_text: bool = False) -> None:
-    """Makes `folder` a repository that needs nothing from this course. Overwrites nothing."""
-    folder = Path(folder).expanduser()
+def export(folder: str | Path, include_text: bool = False, run: str | Path | None = None) -> None:
+    """Makes `folder` a repository that needs nothing from this course. Overwrites nothing.
+
+    The weights are those of `run`, or else of the best run that suits the learner's code.
+    """
+    folder = Path(folder).expanduser().resolve()
     if folder.is_file() or any(path.name != ".git" for path in folder.glob("*")):
         raise CourseError(f"{folder} already exists, and is never overwritten. Choose another.")
-    saved, trained = saved_parts(), newest_trained()
+    trained, about_weights = first_that_suits([load_run(run).folder] if run else candidates())
+    saved = saved_parts()
     files = repository(saved, trained, load_corpus().text if include_text else None)
     for name, content in files.items():
         write_atomically(folder / name, content)
-    print(f"Wrote {folder}: {', '.join(sorted(files))}.")
-    print(whose(saved))
-    if isinstance(trained, str):
-        print(f"No weights are included: {trained}. Train in notebook 6, then export again.")
+    print(f"Wrote {folder}: {', '.join(sorted(files))}.", whose(saved), about_weights, sep="\n")
 
 
-def newest_trained() -> Trained | str:
-    """The newest run that the present code can use, or else what is wrong with the newest."""
+def candidates() -> list[Path]:
+    """The runs, best first. If they are of several texts, only those of the course's text."""
+    runs = {} if grading() else saved_runs()
+    texts = {record.text_hash for record in runs.values()}
+    if len(texts) > 1:
+        texts &= {text_hash(load_corpus().text)}
+        if not texts:
+            raise CourseError(
+                "Your runs are of several texts, and none is of the course's present text. "
+                "Name the one to export: --run DIR, or run= in a notebook."
+            )
+    return best_first(runs, texts.pop()) if texts else []
+
+
+def first_that_suits(folders: list[Path]) -> tuple[Trained | str, str]:
+    """The first run that the present code can use, or why none will do; and a line that says so."""
     reasons = []
-    for folder in [] if grading() else newest_first():
+    for folder in folders:
         try:
             run = load_run(folder)
         except CourseError:
@@ -48,9 +63,11 @@ def newest_trained() -> Trained | str:
             loss_figure(run.history).savefig(curve, format="png", dpi=110)
             config, chars = run.record.config, run.record.vocabulary
             story = run.history, run.before, run.after
-            return Trained(model, config, chars, *story, curve.getvalue())
+            trained = Trained(model, config, chars, *story, curve.getvalue())
+            return trained, f"The weights are from {summary(folder, run.record)}."
         reasons.append(f"run {run.folder.name} was trained by a different model than gpt.py has")
-    return reasons[0] if reasons else "no model had been trained"
+    reason = reasons[0] if reasons else "no model had been trained"
+    return reason, f"No weights are included: {reason}. Train in notebook 6, then export again."
 
 
 def same_model_from_present_code(run: Run) -> Any:

@@ -93,7 +93,8 @@ def examine(name: str, obj: Any) -> Attempt:
         message = (
             f"it uses `{error}`, a variable from outside the answer.\n"
             "It would break, or silently use this old value, with another text or model size.\n"
-            "Take the value from the arguments, or keep it on `self` in `__init__`."
+            "Take the value from the arguments or their shapes. In a class, keep it in `__init__` "
+            f"and read it as `self.{error}`, with the `self.` every time."
         )
         raise CheckFailed(name, message, "P-globals") from None
     except CannotCarry as error:

@@ -22,6 +22,11 @@ MEANINGS_BY_LINE = [
      r"`.\1` is an attribute, not a method, so it takes no parentheses."),
     ("X-not-layer", r"(self\.\w+): \d\.\d", r"'float' object is not callable",
      r"`\1` is only a number. To drop at that rate, make an nn.Dropout from it in `__init__`."),
+    ("X-layer-or-tensor", r"(?s)\bembed\(.*(self\.\w+_emb)\(", r"'Tensor' object is not callable",
+     r"`embed` looks the ids up itself. Give it the layer, `\1`, and not what the layer returns."),
+    ("X-join", r"\(\d+, \d+, \d+, \d+\) tensor|stack\(", r"mat1 and mat2 shapes",
+     "A linear layer needs an input whose last axis is its n_in. How did you join the pieces? "
+     "`torch.stack` adds a new axis, and `torch.cat` lengthens one that is already there."),
     ("X-values-indices", r"topk\(|\.sort\(|torch\.return", r"tuple indices must",
      "`topk` and `sort` return a pair. Pick its `.values` or its `.indices`, and index that."),
     ("X-tuple", r"named_\w+\(|: \('\w", r"'tuple' object has no attr",
@@ -108,8 +113,9 @@ MEANINGS = [
      "In `a @ b` the last axis of `a` must match the next-to-last axis of `b`. Likewise an "
      "nn.Linear(n_in, n_out) needs an input whose last axis is n_in."),
     ("X-broadcast", r"must match the (existing )?size|match the broadcast shape|shape of the mask",
-     "Shapes are lined up from the right, and each pair of sizes must be equal or 1. After a sum "
-     "or a mean, `keepdim=True` keeps the axes lined up."),
+     "Shapes are lined up from the right, and each pair of sizes must be equal or 1. Was an axis "
+     "dropped? A slice such as `-1:` keeps the axis that a plain index drops, and `keepdim=True` "
+     "keeps the one that a sum or a mean uses up."),
     ("X-join", r"Sizes of tensors must match|same number of dimensions|stack expects each",
      "Tensors to be joined must agree on every axis but the one along which they are joined. "
      "Check their shapes, and `dim`, which is 0 unless you give it."),

@@ -57,7 +57,8 @@ def call(function: Any, *args: Any, **kwargs: Any) -> Any:
         raise Mistake(
             "X-no-return",
             f"the call {written(function, args, kwargs)} gave back None.\n"
-            "Does every path through your code end in `return` and a value?",
+            "Does every path through your code end in `return` and a value? A method that "
+            "changes a list in place, such as `.sort()` or `.append()`, itself gives back None.",
         )
     return result
 

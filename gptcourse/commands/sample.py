@@ -7,7 +7,8 @@ import sys
 import torch
 
 from gptcourse.errors import CourseError
-from gptcourse.runs import latest_run, load_run, pick_device
+from gptcourse.runs import load_run, pick_device
+from gptcourse.runs.choosing import newest_first
 from gptcourse.runs.options import number
 from gptcourse.runs.sampling import write
 
@@ -30,9 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    saved = load_run(arguments.folder) if arguments.folder else latest_run()
-    if saved is None:
+    folder = arguments.folder or next(iter(newest_first()), None)
+    if folder is None:
         raise CourseError("There is no run yet. Make one with `gptcourse train`.")
+    saved = load_run(folder)
     idx, model = saved.encode(arguments.prompt), saved.model.to(pick_device(arguments.device))
     torch.manual_seed(torch.seed() if arguments.seed is None else arguments.seed)
     # Dividing by less than this would overflow, and differs from 0 in nothing else.

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from gptcourse.lessons.sizing import context_for
-from gptcourse.runs import Run, latest_run, load_run, save_run
+from gptcourse.runs import Run, load_run, save_run
+from gptcourse.runs.choosing import best_first, saved_runs, summary
 from gptcourse.settings import quick
+from gptcourse.text import text_hash
 from gptcourse.work import mine
 from solutions.tokenizer import CharTokenizer
 
@@ -39,12 +41,13 @@ def sample_text(
 
 
 def trained_run(text: str) -> Run:
-    """The newest run on this text. If there is none, trains and saves a small one."""
-    if run := latest_run(text):
-        print(f"Using the model in {run.folder}")
-        return run
-    if other := latest_run():
-        print(f"The model in {other.folder} was trained on a different text, so it can't be used.")
+    """The best run on this text. If there is none, trains and saves a small one."""
+    runs = saved_runs()
+    if folders := best_first(runs, text_hash(text)):
+        print(f"Using the model in {summary(folders[0], runs[folders[0]])}")
+        return load_run(folders[0])
+    if other := next(iter(runs), None):
+        print(f"The model in {other} was trained on a different text, so it can't be used.")
     print("Training a quick model on this text. Notebook 6 makes a better one.")
     my, tokenizer = mine(), CharTokenizer(text)
     train_data, val_data = my.split_data(torch.tensor(tokenizer.encode(text)))

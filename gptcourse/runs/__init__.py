@@ -2,13 +2,12 @@
 
 from gptcourse.runs.devices import pick_device
 from gptcourse.runs.evaluation import Baselines, baselines, validation_loss
-from gptcourse.runs.folder import Run, latest_run, load_run, save_run
+from gptcourse.runs.folder import Run, load_run, save_run
 
 __all__ = [
     "Baselines",
     "Run",
     "baselines",
-    "latest_run",
     "load_run",
     "pick_device",
     "save_run",

@@ -197,19 +197,3 @@ def load_run(folder: str | Path) -> Run:
         )
     tokenizer = CharTokenizer(record.vocabulary)
     return Run(folder, model.eval(), tokenizer, record.history, before, after, record)
-
-
-def newest_first() -> list[Path]:
-    """The runs in the work folder."""
-    records = (work_folder() / "runs").glob(f"*/{RECORD}")
-    return [p.parent for p in sorted(records, key=lambda p: (p.stat().st_mtime_ns, p))][::-1]
-
-
-def latest_run(text: str | None = None) -> Run | None:
-    """The newest run in the work folder; with a text, the newest that was trained on it."""
-    wanted = None if text is None else text_hash(text)
-    for folder in newest_first():
-        record = read_record(folder)
-        if wanted in (None, record.text_hash) and (record.history or not record.training):
-            return load_run(folder)
-    return None

@@ -21,7 +21,7 @@ def encode_typed(tokenizer: CharTokenizer, typed: str) -> list[int]:
         raise CourseError("Type some text in the box, then press Enter.")
     known = tokenizer.decode(list(range(tokenizer.vocab_size)))
     if unknown := sorted(set(typed) - set(known)):
-        raise CourseError(f"Your text has no {visible(''.join(unknown))}, so it has no id.")
+        raise CourseError(f"Not in your text, and so without an id: {visible(''.join(unknown))}")
     return [int(i) for i in tokenizer.encode(typed)]
 
 

@@ -21,7 +21,7 @@ def show(figure: Figure, replacing: DisplayHandle | None = None) -> DisplayHandl
 
 def verbatim(text: str) -> str:
     """HTML in which the text stays text: MathJax leaves a <pre> alone."""
-    style = "white-space:pre-wrap;overflow-wrap:anywhere;line-height:1.35;margin:4px 0"
+    style = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;line-height:1.35;margin:4px 0"
     return f'<pre style="{style}">\n{html.escape(text)}</pre>'
 
 

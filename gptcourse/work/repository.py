@@ -52,7 +52,7 @@ The command line at the end of `gpt.py` and the tests come from the course.
 """
 
 MODEL = """\
-`models/1.pt` holds {parameters:,} parameters, trained for {step:,} steps. At the last evaluation
+`models/1.pt` holds {parameters:,} parameters. At the last evaluation, at step {step:,},
 the training loss was {train:.3f} and the validation loss {val:.3f}, in nats per character.
 
 ![Training and validation loss by step](loss.png)

@@ -79,7 +79,7 @@ def test_dollars_in_a_title_are_not_maths(opened):
     assert any("$x^{2␣\\frac␣$" in label for label in labels(picture))
 
 
-@pytest.mark.parametrize(("typed", "said"), [("", "Type some text"), ("aQ", "has no Q")])
+@pytest.mark.parametrize(("typed", "said"), [("", "Type some text"), ("aQ", "without an id: Q")])
 def test_text_that_cannot_be_encoded_is_explained(opened, typed, said):
     controls, picture = opened(characters.explore_ids, TOKENIZER, "a")
     controls["text"].value = typed

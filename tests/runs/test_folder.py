@@ -4,9 +4,11 @@ import pytest
 import torch
 
 from gptcourse.errors import CourseError
-from gptcourse.runs import latest_run, load_run, save_run
+from gptcourse.runs import load_run, save_run
+from gptcourse.runs.choosing import best_first, newest_first, saved_runs
 from gptcourse.runs.sampling import SplitLinear, cacheable, write
 from gptcourse.settings import work_folder
+from gptcourse.text import text_hash
 from gptcourse.work import mine
 from gptcourse.work.modules import run_source
 from solutions.generation import generate
@@ -46,11 +48,14 @@ def test_a_learners_run_keeps_its_code_and_never_takes_it_from_the_folder():
         load_run(folder)
 
 
-def test_the_latest_run_is_the_newest_on_that_text():
-    assert latest_run() is None
-    first, second = saved()[1], saved(text=TEXT * 2)[1]
-    assert (latest_run().folder, latest_run(TEXT).folder) == (second, first)
-    assert latest_run("another text") is None
+def test_runs_are_found_by_age_and_by_text(capsys):
+    assert newest_first() == []
+    first, second, damaged = saved()[1], saved(text=TEXT * 2)[1], saved()[1]
+    (damaged / "run.json").write_text("{")
+    assert newest_first() == [damaged, second, first]
+    assert best_first(saved_runs(), text_hash(TEXT)) == [first]
+    assert f"{damaged} is damaged" in capsys.readouterr().out
+    assert best_first(saved_runs(), text_hash("another text")) == []
 
 
 def edit(**changes):

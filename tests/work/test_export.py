@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from gptcourse.cli import main
+from gptcourse.lessons.demos import trained_run
 from gptcourse.runs import load_run, save_run
 from gptcourse.work import mine
 from gptcourse.work.assembly import reference_part
@@ -24,10 +25,10 @@ runpy.run_module(sys.argv[0], run_name="__main__")
 """
 
 
-def train_a_model():
-    code, history = mine(quiet=True), [(0, 3.0, 3.1), (10, 2.0, 2.125)]
+def train_a_model(loss=2.125, text=TEXT):
+    code, history = mine(quiet=True), [(0, 3.0, 3.1), (10, 2.0, loss)]
     story = {"history": history, "before": "zq ``` <b>", "after": "a diary"}
-    return save_run(code.GPT(**CONFIG), config=CONFIG, source=code.__source__, text=TEXT, **story)
+    return save_run(code.GPT(**CONFIG), config=CONFIG, source=code.__source__, text=text, **story)
 
 
 @pytest.fixture
@@ -96,6 +97,26 @@ def test_an_older_run_stands_in_for_a_damaged_one(export):
     train_a_model()
     (train_a_model() / "model.safetensors").write_bytes(b"")
     assert (export() / "models" / "1.pt").exists()
+
+
+def test_a_false_start_does_not_hide_a_finished_run(export, capsys):
+    finished, _ = train_a_model(), train_a_model(loss=3.05)
+    assert trained_run(TEXT).folder == finished
+    assert "2.125" in (export() / "README.md").read_text("utf-8")
+    assert f"The weights are from {finished}" in capsys.readouterr().out
+
+
+def test_a_model_of_another_text_is_exported_only_by_name(export, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("GPTCOURSE_TEXT", str(tmp_path / "text.txt"))
+    _, private = train_a_model(), train_a_model(loss=1.375, text=TEXT * 2)
+    (tmp_path / "text.txt").write_text(TEXT * 3, encoding="utf-8")
+    assert main(["export", str(tmp_path / "neither")]) == 1
+    assert "--run" in capsys.readouterr().err and not (tmp_path / "neither").exists()
+
+    (tmp_path / "text.txt").write_text(TEXT, encoding="utf-8")
+    assert "2.125" in (export() / "README.md").read_text("utf-8")
+    assert main(["export", str(tmp_path / "named"), "--run", str(private)]) == 0
+    assert "1.375" in (tmp_path / "named" / "README.md").read_text("utf-8")
 
 
 def test_what_an_answer_imports_is_required(export):
