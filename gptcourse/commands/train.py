@@ -14,8 +14,8 @@ from typing import Any
 from tqdm import tqdm
 
 from gptcourse.errors import CourseError
-from gptcourse.runs.devices import keep_freed_memory, pick_device
 from gptcourse.runs.choosing import newest_first
+from gptcourse.runs.devices import keep_freed_memory, pick_device
 from gptcourse.runs.folder import is_vacant, require_vacant
 from gptcourse.runs.loop import Training, tidy
 from gptcourse.runs.options import number

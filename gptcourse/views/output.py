@@ -21,8 +21,8 @@ def show(figure: Figure, replacing: DisplayHandle | None = None) -> DisplayHandl
 
 def verbatim(text: str) -> str:
     """HTML in which the text stays text: MathJax leaves a <pre> alone."""
-    style = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;line-height:1.35;margin:4px 0"
-    return f'<pre style="{style}">\n{html.escape(text)}</pre>'
+    wrap = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
+    return f'<pre style="{wrap};line-height:1.35;margin:4px 0">\n{html.escape(text)}</pre>'
 
 
 def side_by_side(texts: dict[str, str]) -> None:
