@@ -54,6 +54,11 @@ def exercise_cells(notebook: NotebookNode) -> Iterator[tuple[NotebookNode, Exerc
     for cell in notebook.cells:
         name = cell.metadata.get("exercise")
         if name in exercises():
+            if GAP.search(cell.source) and cell.source.strip() != exercises()[name].marked:
+                raise CourseError(
+                    f"The course already has an exercise called {name!r}, and a cell marks another "
+                    "answer to it. Rename yours, or change the course's own in solutions/."
+                )
             yield cell, exercises()[name]
         elif name and GAP.search(cell.source):
             yield cell, Exercise(name, "__main__", cell.source)

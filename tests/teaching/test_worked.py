@@ -73,3 +73,15 @@ def test_a_failing_notebook_is_named_and_gets_no_page(course, capsys):
     assert main(["worked", "worked", "--execute"]) == 1
     assert "01_tokenizer.ipynb stopped at ZeroDivisionError" in capsys.readouterr().err
     assert not list(course.glob("worked/*.html"))
+
+
+@pytest.mark.parametrize("command", ["worked", "class"])
+def test_an_instructors_answer_is_not_swapped_for_the_courses(course, capsys, command):
+    path = course / "notebooks" / "01_tokenizer.ipynb"
+    notebook = read(path)
+    own = "def embed(word):\n    # BEGIN SOLUTION\n    return [len(word)]\n    # END SOLUTION"
+    notebook.cells.append(new_code_cell(own, metadata={"exercise": "embed"}))
+    nbformat.write(notebook, path)
+    assert main([command, "out"]) == 1
+    assert "already has an exercise called 'embed'" in capsys.readouterr().err
+    assert not (course / "out").exists()
