@@ -6,8 +6,9 @@ from pathlib import Path
 from nbformat import reads
 from nbformat.v4 import new_code_cell
 
+from gptcourse.syllabus import lesson_names, shipped_course
 from gptcourse.teaching.layout import course_files
-from gptcourse.teaching.notebooks import as_text, lesson_names, shipped_course, write_missing
+from gptcourse.teaching.notebooks import as_text, write_missing
 from gptcourse.teaching.pictures import embed_pictures
 
 FOLDER = "/content/drive/MyDrive/build-your-own-gpt"

@@ -1,4 +1,4 @@
-"""The error for problems that the user can fix."""
+"""Errors as a user reads them."""
 
 
 class CourseError(ValueError):
@@ -6,3 +6,8 @@ class CourseError(ValueError):
 
     def _render_traceback_(self) -> list[str]:
         return str(self).splitlines()
+
+
+def in_one_line(error: BaseException) -> str:
+    """Any other error, short enough to quote in a message."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:200]

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from gptcourse.lessons.hub import gpt2_file, smollm
-from gptcourse.teaching.notebooks import lesson_names
+from gptcourse.syllabus import lesson_names
 from gptcourse.text import embedded_text
 
 CHECKOUT = Path(__file__).resolve().parents[1]

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from gptcourse.files import write_atomically
+from gptcourse.hashing import text_hash
 from gptcourse.settings import course_folder
-from gptcourse.text.measures import text_hash
 
 URL = "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt"
 SHA256 = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"

@@ -1,50 +1,19 @@
-"""Numbers about a text. Long texts are taken in chunks, so that memory stays small."""
+"""How much of one text is found in another: its copied runs, and its words."""
 
-import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-import torch
 
-CHUNK = 1 << 18
+from gptcourse.text.characters import code_points
+
 COPIED_RUN = 20  # shorter runs recur by chance
 WORD_SOURCE = 10_000_000  # characters of training text that are searched for words
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
 # Three letters or more, because random characters often make a word of one or two.
 WORD = re.compile(rf"([^\W{UNSPACED}]{{3,}})|(?=([{UNSPACED}]{{2}}))")
-
-
-def text_hash(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8")).hexdigest()
-
-
-def code_points(text: str, overlap: int = 0) -> Iterator[np.ndarray]:
-    for start in range(0, len(text) - overlap, CHUNK):
-        yield np.frombuffer(text[start : start + CHUNK + overlap].encode("utf-32-le"), "<u4")
-
-
-def character_counts(text: str) -> dict[str, int]:
-    """In sorted order. `collections.Counter` gives the same, many times slower."""
-    counts = np.zeros(0x110000, dtype=np.int64)
-    for chunk in code_points(text):
-        found = np.bincount(chunk)
-        counts[: len(found)] += found
-    return {chr(point): int(counts[point]) for point in counts.nonzero()[0]}
-
-
-def token_ids(text: str) -> tuple[list[str], torch.Tensor]:
-    """The vocabulary and ids that `CharTokenizer` gives, in the smallest type that holds them."""
-    chars = list(character_counts(text))
-    dtype = "uint8" if len(chars) <= 2**8 else "int16" if len(chars) <= 2**15 else "int32"
-    table = np.zeros(0x110000, dtype)
-    table[[ord(char) for char in chars]] = np.arange(len(chars))
-    ids = np.empty(len(text), dtype)
-    for i, chunk in enumerate(code_points(text)):
-        ids[i * CHUNK : (i + 1) * CHUNK] = table[chunk]
-    return chars, torch.from_numpy(ids)
 
 
 def window_hashes(text: str, length: int) -> Iterator[np.ndarray]:

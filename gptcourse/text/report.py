@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise, takewhile
 
+from gptcourse.text.characters import character_counts, training_length
 from gptcourse.text.choice import encodings_read
-from gptcourse.text.measures import character_counts, share_inside_runs
+from gptcourse.text.measures import share_inside_runs
 
 RARE = 5
 REPEATED_RUN = 50
@@ -56,10 +57,6 @@ def findings(text: str) -> list[str]:
             f"so they raise the validation loss ({listing(unseen)})."
         )
     return found
-
-
-def training_length(text: str) -> int:
-    return int(0.9 * len(text))
 
 
 @lru_cache(maxsize=1)

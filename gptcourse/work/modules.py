@@ -1,6 +1,5 @@
 """From source text to a module, and keeping the source that trained a run."""
 
-import hashlib
 import linecache
 import re
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 from gptcourse.catalog import exercises
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
+from gptcourse.hashing import text_hash
 from gptcourse.settings import grading, work_folder
 from gptcourse.work.portable import on_cpu
 
@@ -22,10 +22,6 @@ kept_while_grading: dict[str, str] = {}  # by hash, since grading stays out of t
 
 def reference(name: str) -> Any:
     return getattr(import_module(exercises()[name].module), name)
-
-
-def hash_of(source: str) -> str:
-    return hashlib.sha256(source.encode("utf-8")).hexdigest()
 
 
 def run_source(source: str) -> ModuleType:
@@ -41,7 +37,7 @@ def run_source(source: str) -> ModuleType:
 
 def keep_source(source: str) -> str:
     """Keeps `source` in the work folder. Returns the hash that `load_source` takes."""
-    digest = hash_of(source)
+    digest = text_hash(source)
     if grading():
         kept_while_grading[digest] = source
     else:
@@ -59,7 +55,7 @@ def load_source(digest: str) -> ModuleType:
     if grading() or not path.is_file():
         raise CourseError(f"The code that trained this model is missing: it was kept in {path}.")
     source = path.read_text(encoding="utf-8", errors="replace")
-    if hash_of(source) != digest:
+    if text_hash(source) != digest:
         raise CourseError(f"The code that trained this model has been changed since: {path}.")
     try:
         return run_source(on_cpu(source))

@@ -7,7 +7,7 @@ import pytest
 from gptcourse.diagrams.__main__ import FOLDER, every_diagram
 from gptcourse.diagrams.kit import Canvas
 from gptcourse.diagrams.legibility import problems
-from gptcourse.teaching.notebooks import lesson_names
+from gptcourse.syllabus import lesson_names
 
 NOTEBOOKS = FOLDER.parent
 DIAGRAMS = every_diagram()

@@ -8,7 +8,8 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptcourse import colab
 from gptcourse.settings import work_folder
-from gptcourse.teaching.notebooks import lesson_names, read
+from gptcourse.syllabus import lesson_names
+from gptcourse.teaching.notebooks import read
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 

@@ -14,7 +14,8 @@ import nbformat
 import pytest
 
 from gptcourse.files import write_atomically
-from gptcourse.teaching.notebooks import exercise_cells, lesson_names, read
+from gptcourse.syllabus import lesson_names
+from gptcourse.teaching.notebooks import exercise_cells, read
 from gptcourse.text import embedded_text
 
 CHECKOUT = Path(__file__).resolve().parents[2]

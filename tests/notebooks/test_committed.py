@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from gptcourse.catalog import STAGES, exercises
-from gptcourse.teaching.notebooks import as_text, lesson_names, tags
+from gptcourse.syllabus import lesson_names
+from gptcourse.teaching.notebooks import as_text, tags
 from gptcourse.teaching.refresh import committed
 
 CHECKOUT = Path(__file__).resolve().parents[2]

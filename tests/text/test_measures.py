@@ -4,20 +4,22 @@ import pytest
 import torch
 
 from gptcourse.text import (
+    characters,
     copied_share,
     describe_text,
     findings,
     load_text,
-    measures,
     real_word_share,
+    text_hash,
     token_ids,
+    training_length,
 )
 from solutions.tokenizer import CharTokenizer
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(measures, "CHUNK", 97)
+    monkeypatch.setattr(characters, "CHUNK", 97)
 
 
 def noise(length, alphabet="abcdefgh \n", seed=0):
@@ -102,3 +104,12 @@ def test_findings_are_what_the_report_ends_with(text, finding, capsys):
     assert finding in found[0] if finding else found == []
     describe_text(text)
     assert capsys.readouterr().out.splitlines()[7:] == found
+
+
+def test_the_hash_that_runs_store_is_the_sha256_of_the_utf8():
+    assert text_hash("é\n") == "edd3a863872a04239eb29ad4bc12fc892b3d4ae57cc7e786a3697816f8e141c2"
+
+
+@pytest.mark.parametrize(("length", "cut"), [(500, 450), (509, 458), (1_115_394, 1_003_854)])
+def test_nine_tenths_are_for_training(length, cut):
+    assert training_length("a" * length) == cut
