@@ -1,10 +1,12 @@
 """The `gptcourse` command. Each subcommand is a module in `gptcourse.commands`."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from gptcourse.errors import CourseError
 
@@ -25,6 +27,16 @@ COMMANDS = {
 }
 
 
+def import_command(name: str) -> ModuleType:
+    """With the garbage collector kept off torch's many lasting objects, now and at exit."""
+    gc.disable()
+    try:
+        return import_module(f"gptcourse.commands.{name.replace('class', 'classroom')}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="gptcourse", description="Build your own GPT.")
@@ -32,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:  # importing only this one keeps the others' libraries unloaded
-            command = import_module(f"gptcourse.commands.{name.replace('class', 'classroom')}")
+            command = import_command(name)
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
