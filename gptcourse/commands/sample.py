@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--top-k", type=number(int, 1), metavar="K", help="choose among the K likeliest only")
     add("--seed", type=number(int, 0), metavar="N", help="the same seed gives the same text")
+    add("--fp32", action="store_true", help="never round a large model's weights to 8 bits; slower")
     add("--device", default="cpu", help="cpu, cuda, mps, ... (cpu)")
 
 
@@ -48,7 +49,13 @@ def run(arguments: argparse.Namespace) -> None:
     with until_the_reader_leaves():
         print(arguments.prompt, end="")
         for char in write(
-            model, saved.tokenizer, idx, arguments.tokens, temperature, arguments.top_k
+            model,
+            saved.tokenizer,
+            idx,
+            arguments.tokens,
+            temperature,
+            arguments.top_k,
+            arguments.fp32,
         ):
             print(char, end="", flush=True)
     if sys.stdout.isatty():

@@ -1,57 +1,47 @@
 """Text from any of the course's models, through the cache wherever that gives the same logits."""
 
 import copy
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from gptcourse.runs.layers import ByteLinear, SplitLinear, suits_bytes
 from solutions.extras.cached import stream
 from solutions.extras.folding import FoldedGPT
 from solutions.extras.modern import FastGPT
 from solutions.generation import generate
-from solutions.model import GPT
+from solutions.model import GPT, count_parameters
 from solutions.tokenizer import CharTokenizer
 
-
-class SplitLinear(nn.Module):
-    """A linear layer that shares a single row's work among the threads, which BLAS may not do."""
-
-    def __init__(self, whole: nn.Linear) -> None:
-        super().__init__()
-        self.whole = whole
-        self.parts = math.gcd(torch.get_num_threads(), whole.out_features)
-        self.weights = whole.weight.detach().unflatten(0, (self.parts, -1)).mT
-        bias = torch.zeros(whole.out_features) if whole.bias is None else whole.bias.detach()
-        self.biases = bias.view(self.parts, 1, -1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.shape[:-1] != (1, 1):
-            return self.whole(x)
-        return torch.baddbmm(self.biases, x.expand(self.parts, 1, -1), self.weights).view(1, 1, -1)
+LARGE = 8_000_000  # a model with fewer weights than this has little time to save with 8 bits
 
 
-def with_split_layers(model: Any) -> Any:
-    """A twin of `model`, on the same weights, whose large linear layers are split."""
+def with_quick_layers(model: Any, fp32: bool) -> Any:
+    """A twin of `model` whose large linear layers are split, or in a large model have 8 bits."""
+    rounded = not fp32 and count_parameters(model) >= LARGE
     twin = copy.deepcopy(model, memo={id(weight): weight for weight in model.parameters()})
     for parent in list(twin.modules()):
         for name, layer in list(parent.named_children()):
             if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.numel() > 100_000:
-                setattr(parent, name, SplitLinear(layer))
+                quick = ByteLinear if rounded and suits_bytes(layer) else SplitLinear
+                setattr(parent, name, quick(layer))
     return twin
 
 
 @torch.no_grad()
-def cacheable(model: Any, vocab_size: int) -> FastGPT | FoldedGPT | None:
-    """A model that takes caches and has the logits of `model` (in eval mode), if there is one."""
+def cacheable(model: Any, vocab_size: int, fp32: bool = False) -> FastGPT | FoldedGPT | None:
+    """A model that takes caches and has the logits of `model` (in eval mode), if there is one.
+
+    Unless `fp32`, a large one rounds its weights, and its logits are only close.
+    """
     if isinstance(model, FastGPT):
         return model
     if type(model) is GPT:
-        return with_split_layers(FoldedGPT(model).eval())
+        return with_quick_layers(FoldedGPT(model).eval(), fp32)
     try:
-        folded = with_split_layers(FoldedGPT(model).eval())
+        folded = with_quick_layers(FoldedGPT(model).eval(), fp32)
         idx = torch.randint(vocab_size, (2, model.block_size), generator=torch.Generator())
         idx = idx.to(model.tok_emb.weight.device)
         caches, half = folded.new_caches(), (model.block_size + 1) // 2
@@ -72,12 +62,13 @@ def write(
     tokens: int = 300,
     temperature: float = 1.0,
     top_k: int | None = None,
+    fp32: bool = False,
 ) -> Iterator[str]:
     """Yields the characters that follow `idx`, (1, T); with no prompt, those that start a line."""
     if idx is None or idx.numel() == 0:
         idx = torch.tensor([[tokenizer.ids.get("\n", 0)]])
     idx = idx.to(next(model.parameters()).device)
-    if cached := cacheable(model, tokenizer.vocab_size):
+    if cached := cacheable(model, tokenizer.vocab_size, fp32):
         for token in stream(cached, idx, tokens, temperature, top_k):
             yield tokenizer.decode(token[0].tolist())
         return

@@ -7,7 +7,7 @@ from gptcourse.errors import CourseError
 from gptcourse.lessons.watching import run_saver
 from gptcourse.runs import load_run, save_run, validation_loss
 from gptcourse.runs.choosing import best_first, newest_first, saved_runs
-from gptcourse.runs.sampling import SplitLinear, cacheable, write
+from gptcourse.runs.sampling import cacheable, write
 from gptcourse.settings import work_folder
 from gptcourse.text import text_hash
 from gptcourse.work import mine
@@ -139,11 +139,3 @@ def test_a_learners_model_is_cached_only_if_its_logits_agree(old, new, cached):
     assert (cacheable(run.model, CONFIG["vocab_size"]) is not None) == cached
     expected = run.tokenizer.decode(generate(run.model, IDX[:, :2], 6, temperature=0)[0, 2:])
     assert "".join(write(run.model, run.tokenizer, IDX[:, :2], 6, temperature=0)) == expected
-
-
-@pytest.mark.parametrize("bias", [True, False])
-def test_a_split_layer_computes_what_the_whole_one_does(bias, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 6)
-    whole = torch.nn.Linear(5, 9, bias=bias)
-    for x in (torch.randn(1, 1, 5), torch.randn(2, 3, 5)):
-        torch.testing.assert_close(SplitLinear(whole)(x), whole(x))
