@@ -9,12 +9,13 @@ import time
 import traceback
 from pathlib import Path
 
-from benchmarks import chat, gpu, page, rewards, rows, tuning
+from benchmarks import chat, gpu, page, peft_race, rewards, rows, sampling, tuning
 from benchmarks.plot import draw
 from benchmarks.rows import Bench
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 ROWS = {**rows.ROWS, "page": page.page, **chat.ROWS, **tuning.ROWS, **rewards.ROWS, **gpu.ROWS}
+ROWS |= sampling.ROWS | peft_race.ROWS
 
 
 def parse() -> argparse.Namespace:
@@ -28,10 +29,13 @@ def parse() -> argparse.Namespace:
     add("--unit", type=float, metavar="SECONDS", help="take this as the unit, and don't measure it")
     add("--nanogpt-seconds", type=float, metavar="N", help="on this GPU, to its best checkpoint")
     add("--nanogpt-rate", type=float, metavar="N", help="its tokens a second on this GPU")
+    add("--llama-bench", type=Path, metavar="FILE", help="llama.cpp's program, for the chat row")
+    add("--gguf", type=Path, metavar="FILE", help="SmolLM2-135M-Instruct in its Q8_0 format")
     add("--results", type=Path, help="the file to append to (a new one under build/)")
     add("--plot", type=Path, default=CHECKOUT / "docs/images/loss-against-time.png")
     arguments = parser.parse_args()
-    for path in (arguments.baseline, arguments.text, arguments.other_text):
+    peers = arguments.baseline, arguments.llama_bench, arguments.gguf
+    for path in (*peers, arguments.text, arguments.other_text):
         if path and not path.is_file():
             parser.error(f"{path} is not a file")
     if arguments.seeds < 1:

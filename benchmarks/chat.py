@@ -1,12 +1,17 @@
-"""`gptcourse chat` beside transformers: the logits, the cost of 8 bits, and tokens a second."""
+"""`gptcourse chat` beside its peers: the logits, the cost of 8 bits, and tokens a second."""
 
 import json
+import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks.inside import seconds
+from benchmarks.rounding import cost, describe, judged, token_by_token
 from benchmarks.rows import Bench, verdict
 
 PASSAGES, LENGTH, TOKENS = 3, 192, 96
@@ -14,7 +19,6 @@ QUESTION = [{"role": "user", "content": "Write a long story about a dragon."}]
 
 
 def measure(text: str) -> dict[str, Any]:
-    import torch
     from transformers import AutoModelForCausalLM
 
     from gptcourse.assistant.chatting import Chat
@@ -34,17 +38,8 @@ def measure(text: str) -> dict[str, Any]:
     def logits_of(logits: Callable[[Any], Any]) -> Any:
         return torch.cat([logits(each[:, :-1])[0].float() for each in texts])
 
-    def token_by_token(idx: Any) -> Any:
-        caches = ours.model.new_caches()
-        return torch.cat([ours.model(one, caches=caches)[0] for one in idx.split(1, 1)], dim=1)
-
-    def cost(logits: Any) -> list[float]:
-        """The rise in the loss and the KL divergence, in nats a token, and the agreement."""
-        loss = torch.nn.functional.cross_entropy
-        rise = loss(logits, targets) - loss(exact, targets)
-        divergence = loss(logits, exact.softmax(-1)) - loss(exact, exact.softmax(-1))
-        same = (logits.argmax(-1) == exact.argmax(-1)).float().mean()
-        return [rise.item(), divergence.item(), same.item()]
+    def cost_of(logits: Callable[[Any], Any]) -> list[float]:
+        return cost(logits_of(logits), exact, targets)
 
     def rate(write: Callable[[], object]) -> float:
         return TOKENS / min(seconds(write) for _ in range(2))
@@ -66,30 +61,41 @@ def measure(text: str) -> dict[str, Any]:
         "difference": difference,
         "tokens": len(targets),
         "their type": str(theirs.dtype).removeprefix("torch."),
-        "their cost": cost(logits_of(lambda idx: theirs(idx).logits)),
+        "their cost": cost_of(lambda idx: theirs(idx).logits),
         "their rate": rate(their_answer),
         "fp32 rate": rate(our_answer),
     }
     speed_up(ours.model)
-    return figures | {"cost": cost(logits_of(token_by_token)), "rate": rate(our_answer)}
+    figures["cost"] = cost_of(partial(token_by_token, ours.model))
+    return figures | {"rate": rate(our_answer), "threads": torch.get_num_threads()}
+
+
+def llama_cpp_rate(program: Path, gguf: Path, threads: int) -> float:
+    """Its better of two tries, on the CPU. It reads no prompt and chooses no tokens."""
+    options = "-m", gguf, "-t", threads, "-ngl", 0, "-p", 0, "-n", TOKENS, "-r", 2, "-o", "json"
+    words = list(map(str, [program.absolute(), *options]))
+    (result,) = json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
+    return max(result["samples_ts"])
 
 
 def chat(bench: Bench) -> None:
-    def costs(rise: float, divergence: float, same: float) -> str:
-        return f"loss {rise:+.4f} nats, KL {divergence:.4f}, same likeliest token {same:.1%}"
-
     got = json.loads(bench.python("-m", "benchmarks.chat", bench.options.text)[0])
     line = f"{got['difference']:.1e} from transformers' over {got['tokens']} positions"
     bench.show("SmolLM2's logits", line + verdict(got["difference"] < 1e-3, "1e-3"))
-    close = max(got["cost"][:2]) <= 0.01
-    bench.show("chat against float32", costs(*got["cost"]) + verdict(close, "0.01 nats"))
-    bench.show(f"transformers' {got['their type']}", costs(*got["their cost"]))
+    bench.show("chat against float32", judged(got["cost"]))
+    bench.show(f"transformers' {got['their type']}", describe(*got["their cost"]))
     ratio = got["rate"] / got["their rate"]
     line = (
         f"{got['rate']:.1f}, with --fp32 {got['fp32 rate']:.1f}, transformers' default "
         f"{got['their rate']:.1f}: {ratio:.1f} times as fast"
     )
     bench.show("chat, tokens a second", line + verdict(ratio >= 2.5, "2.5 times"))
+    line = "not measured: it needs --llama-bench and --gguf"
+    if bench.options.llama_bench and bench.options.gguf:
+        peer = llama_cpp_rate(bench.options.llama_bench, bench.options.gguf, got["threads"])
+        line = f"{got['rate']:.1f} against {peer:.1f}: {got['rate'] / peer:.2f} times as fast"
+        line += verdict(got["rate"] >= 0.9 * peer, "0.9 times")
+    bench.show("chat, against llama.cpp", line)
 
 
 ROWS = {"chat": chat}
