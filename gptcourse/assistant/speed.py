@@ -2,44 +2,48 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gptcourse.runs.layers import ByteLinear, suits_bytes
+from gptcourse.runs.layers import ByteLinear, Bytes, suits_bytes
 from solutions.extras.batched import KVCache
 from solutions.extras.modern import rotate
 
 SMALL = 20_000_000  # with fewer weights than this, there is little time to save
 
 
-class ByteSwiGLU(nn.Module):
-    """`ff`, with one product for its gate and its up."""
+class ByteLlamaBlock(nn.Module):
+    """`block`, with a short cut for one new token: 8-bit weights, and as few calls as will do."""
 
-    def __init__(self, ff: Any) -> None:
+    def __init__(self, block: Any) -> None:
         super().__init__()
-        self.both, self.down = ByteLinear(ff.gate, ff.up), ByteLinear(ff.down)
+        sa, ff = block.sa, block.ff
+        self.block, self.eps = block, block.ln1.eps
+        self.heads = [sa.n_head, sa.n_kv_head, sa.n_kv_head]
+        self.qkv = side_by_side(block.ln1, sa.query, sa.key, sa.value)
+        self.gate_and_up = side_by_side(block.ln2, ff.gate, ff.up)
+        self.proj, self.down = Bytes(sa.proj.weight), Bytes(ff.down.weight)
 
-    def forward(self, x: Tensor) -> Tensor:
-        gate, up = self.both(x).chunk(2, dim=-1)
-        return self.down(F.silu(gate) * up)
-
-
-class ByteAttention(nn.Module):
-    """`sa`, with a short cut for one new token: it needs no mask, and no copies of the heads."""
-
-    def __init__(self, sa: Any) -> None:
-        super().__init__()
-        self.sa, self.qkv = sa, ByteLinear(sa.query, sa.key, sa.value)
-        self.proj, self.n_head, self.n_kv_head = ByteLinear(sa.proj), sa.n_head, sa.n_kv_head
+    def normalised(self, x: Tensor) -> Tensor:
+        return x * (x.dot(x).item() / len(x) + self.eps) ** -0.5
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, cache: KVCache | None = None) -> Tensor:
         if cache is None or x.shape[:2] != (1, 1):
-            return self.sa(x, cos, sin, cache)
-        heads = self.qkv(x).view(1, -1, 1, cos.shape[-1])
-        q, k, _ = rotate(heads, cos, sin).split([self.n_head, self.n_kv_head, self.n_kv_head], 1)
-        k, v = cache.extend(k, heads[:, -self.n_kv_head :])
-        groups = q.view(1, self.n_kv_head, -1, q.shape[-1])  # a group's heads pose as positions
-        return self.proj(F.scaled_dot_product_attention(groups, k, v).reshape(x.shape))
+            return self.block(x, cos, sin, cache)
+        x, n_kv_head, head_size = x.view(-1), self.heads[-1], cos.shape[-1]
+        heads = self.qkv(self.normalised(x)).view(1, -1, 1, head_size)
+        q, k, _ = rotate(heads, cos, sin).split_with_sizes(self.heads, dim=1)
+        k, v = cache.extend(k, heads[:, -n_kv_head:])
+        groups = q.view(1, n_kv_head, -1, head_size)  # a group's heads pose as positions
+        x = x + self.proj(F.scaled_dot_product_attention(groups, k, v).flatten())
+        gate, up = self.gate_and_up(self.normalised(x)).chunk(2)
+        return (x + self.down(F.silu(gate) * up)).view(1, 1, -1)
+
+
+def side_by_side(norm: Any, *layers: nn.Linear) -> Bytes:
+    """The layers that read this norm, as one matrix that holds its gain too."""
+    return Bytes(torch.cat([layer.weight for layer in layers]) * norm.weight)
 
 
 def speed_up(model: Any) -> bool:
@@ -49,9 +53,8 @@ def speed_up(model: Any) -> bool:
     """
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
     large = sum(layer.weight.numel() for layer in layers) >= SMALL
-    if not (large and all(map(suits_bytes, layers))):
+    if not (large and suits_bytes(model)):
         return False
-    for block in model.blocks:
-        block.sa, block.ff = ByteAttention(block.sa), ByteSwiGLU(block.ff)
+    model.blocks = nn.ModuleList(map(ByteLlamaBlock, model.blocks))
     model.head = ByteLinear(model.head)
     return True

@@ -1,9 +1,16 @@
-"""Linear layers for writing one token on a CPU, which takes as long as reading the weights does."""
+"""Layers for writing one token on a CPU. Its time goes on reading the weights, and on calls.
+
+The weights push everything else out of the processor's caches, so even a small call is slow.
+"""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+from solutions.extras.batched import KVCache
 
 GROUPS = (96, 128, 64, 32)  # how many weights may share a scale, fastest first
 
@@ -25,40 +32,66 @@ class SplitLinear(nn.Module):
         return torch.baddbmm(self.biases, x.expand(self.parts, 1, -1), self.weights).view(1, 1, -1)
 
 
-class ByteLinear(nn.Module):
-    """Linear layers on one input, side by side, that read 8-bit weights for a single token.
+class Bytes:
+    """A linear layer for one vector, with 8-bit weights.
 
-    x @ weight.T is a weighted sum of the weight's columns. That is what an embedding bag computes,
+    weight @ x is a weighted sum of the weight's columns. That is what an embedding bag computes,
     and torch has one that turns bytes into float32 as it goes, so x itself is never rounded.
     """
 
-    def __init__(self, *layers: nn.Linear) -> None:
-        super().__init__()
-        self.layers = nn.ModuleList(layers)
-        weight = torch.cat([layer.weight.detach() for layer in layers])
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         n_out, n_in = weight.shape
         group = next(size for size in GROUPS if n_out % size == 0)
-        pieces = weight.view(-1, group, n_in).mT.reshape(-1, group)  # each a piece of one column
-        self.bytes = torch.ops.quantized.embedding_bag_byte_prepack(pieces)
+        pieces = weight.detach().unflatten(0, (-1, group)).mT.reshape(-1, group)  # of one column
+        self.bytes = torch.ops.quantized.embedding_bag_byte_prepack(pieces.contiguous())
         self.rows = torch.arange(len(pieces), dtype=torch.int32)
         self.starts = self.rows[::n_in].contiguous()
-        self.shape = (n_out // group, n_in)
-        biases = [layer.bias.detach() for layer in layers if layer.bias is not None]
-        self.bias = torch.cat(biases) if biases else None  # all of the layers have one, or none
+        self.shape, self.bias = (n_out // group, n_in), None if bias is None else bias.detach()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """(n_in,) to (n_out,)."""
+        y = torch.ops.quantized.embedding_bag_byte_rowwise_offsets(
+            self.bytes, self.rows, self.starts, per_sample_weights=x.expand(self.shape).flatten()
+        ).view(-1)
+        return y if self.bias is None else y.add_(self.bias)
+
+
+class ByteLinear(nn.Module):
+    """A linear layer that reads 8-bit weights for a single token."""
+
+    def __init__(self, whole: nn.Linear) -> None:
+        super().__init__()
+        self.whole, self.rounded = whole, Bytes(whole.weight, whole.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.numel() > self.shape[-1]:  # several tokens share one reading of the weights
-            return torch.cat([layer(x) for layer in self.layers], dim=-1)
-        shares = x.flatten().expand(self.shape).flatten()
-        sums = torch.ops.quantized.embedding_bag_byte_rowwise_offsets(
-            self.bytes, self.rows, self.starts, per_sample_weights=shares
-        ).view(*x.shape[:-1], -1)
-        return sums if self.bias is None else sums.add_(self.bias)
+        if x.numel() > x.shape[-1]:  # several tokens share one reading of the weights
+            return self.whole(x)
+        return self.rounded(x.flatten()).view(*x.shape[:-1], -1)
 
 
-def suits_bytes(layer: nn.Linear) -> bool:
-    """Only x86 has a fast kernel. Other processors get a plain loop, slower than float32."""
+class ByteGPTBlock(nn.Module):
+    """The reference's folded `block`, with a short cut for one new token: 8 bits, and few calls."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        sa, (up, activation, down) = block.sa, block.ff.net[:3]
+        self.block, self.n_head = block, sa.n_head
+        self.rounded = [Bytes(each.weight, each.bias) for each in (sa.qkv, sa.proj, up, down)]
+        self.others = block.ln1.forward, block.ln2.forward, activation.forward
+
+    def forward(self, x: Tensor, cache: KVCache | None = None) -> Tensor:
+        if cache is None or x.shape[:2] != (1, 1):
+            return self.block(x, cache)
+        (qkv, proj, up, down), (ln1, ln2, activation) = self.rounded, self.others
+        x = x.view(-1)
+        q, k, v = qkv(ln1(x)).view(3, 1, self.n_head, 1, -1).unbind()
+        x = x + proj(F.scaled_dot_product_attention(q, *cache.extend(k, v)).flatten())
+        return (x + down(activation(up(ln2(x))))).view(1, 1, -1)
+
+
+def suits_bytes(model: nn.Module) -> bool:
+    """Whether `Bytes` can stand for each linear layer. Only on x86 is it faster than float32."""
     x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    has_kernel = x86 and "fbgemm" in torch.backends.quantized.supported_engines
-    plain = layer.weight.is_cpu and layer.weight.dtype == torch.float32
-    return has_kernel and plain and layer.out_features % GROUPS[-1] == 0
+    weights = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
+    plain = all(w.is_cpu and w.dtype == torch.float32 and len(w) % GROUPS[-1] == 0 for w in weights)
+    return plain and x86 and "fbgemm" in torch.backends.quantized.supported_engines

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcourse.runs.layers import ByteLinear, SplitLinear, suits_bytes
+from gptcourse.runs.layers import ByteGPTBlock, ByteLinear, SplitLinear, suits_bytes
 from solutions.extras.cached import stream
 from solutions.extras.folding import FoldedGPT
 from solutions.extras.modern import FastGPT
@@ -18,10 +18,14 @@ from solutions.tokenizer import CharTokenizer
 LARGE = 8_000_000  # a model with fewer weights than this has little time to save with 8 bits
 
 
-def with_quick_layers(model: Any, fp32: bool) -> Any:
-    """A twin of `model` whose large linear layers are split, or in a large model have 8 bits."""
-    rounded = not fp32 and count_parameters(model) >= LARGE
-    twin = copy.deepcopy(model, memo={id(weight): weight for weight in model.parameters()})
+def folded_twin(model: Any, fp32: bool) -> FoldedGPT:
+    """`model`, folded. Its large linear layers are split, or in a large model have 8 bits."""
+    folded = FoldedGPT(model).eval()
+    rounded = not fp32 and count_parameters(model) >= LARGE and suits_bytes(folded.blocks)
+    if rounded and type(model) is GPT:  # a learner's blocks may hold anything
+        folded.blocks = nn.ModuleList(map(ByteGPTBlock, folded.blocks))
+        return folded
+    twin = copy.deepcopy(folded, memo={id(weight): weight for weight in folded.parameters()})
     for parent in list(twin.modules()):
         for name, layer in list(parent.named_children()):
             if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.numel() > 100_000:
@@ -39,9 +43,9 @@ def cacheable(model: Any, vocab_size: int, fp32: bool = False) -> FastGPT | Fold
     if isinstance(model, FastGPT):
         return model
     if type(model) is GPT:
-        return with_quick_layers(FoldedGPT(model).eval(), fp32)
+        return folded_twin(model, fp32)
     try:
-        folded = with_quick_layers(FoldedGPT(model).eval(), fp32)
+        folded = folded_twin(model, fp32)
         idx = torch.randint(vocab_size, (2, model.block_size), generator=torch.Generator())
         idx = idx.to(model.tok_emb.weight.device)
         caches, half = folded.new_caches(), (model.block_size + 1) // 2

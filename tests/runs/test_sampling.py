@@ -6,8 +6,10 @@ from torch import nn
 
 from gptcourse.cli import main
 from gptcourse.runs import layers, sampling, save_run
+from gptcourse.runs.layers import Bytes
 from gptcourse.work import mine
 from gptcourse.work.modules import run_source
+from solutions.model import GPT
 
 TEXT = "to be, or not to be\n" * 20
 CONFIG = dict(vocab_size=len(set(TEXT)), n_embd=192, n_head=2, n_layer=1, block_size=16)
@@ -17,9 +19,11 @@ needs_kernel = pytest.mark.skipif(
 
 
 def built(activation="GELU"):
+    """The reference's model and code, or with another activation a learner's."""
     torch.manual_seed(0)
     source = mine(quiet=True).__source__.replace("GELU", activation)
-    return run_source(source).GPT(**CONFIG).eval(), source
+    model = (GPT if activation == "GELU" else run_source(source).GPT)(**CONFIG).eval()
+    return model, source
 
 
 @torch.no_grad()
@@ -42,11 +46,10 @@ def test_a_split_layer_computes_what_the_whole_one_does(bias, monkeypatch):
 @needs_kernel
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("shape", [(5,), (1, 5), (1, 1, 5), (2, 3, 5)])
-def test_a_byte_layer_computes_what_its_layers_do_side_by_side(bias, shape):
+def test_a_byte_layer_computes_nearly_what_the_whole_one_does(bias, shape):
     torch.manual_seed(0)
-    whole, x = [nn.Linear(5, n_out, bias=bias) for n_out in (64, 96)], torch.randn(shape)
-    expected = torch.cat([layer(x) for layer in whole], dim=-1)
-    torch.testing.assert_close(layers.ByteLinear(*whole)(x), expected, atol=0.02, rtol=0)
+    whole, x = nn.Linear(5, 160, bias=bias), torch.randn(shape)
+    torch.testing.assert_close(layers.ByteLinear(whole)(x), whole(x), atol=0.02, rtol=0)
 
 
 @needs_kernel
@@ -71,9 +74,7 @@ def test_the_command_rounds_unless_told_not_to(monkeypatch, capsys):
     folder = save_run(model, config=CONFIG, source=source, text=TEXT, **notes)
     rounded = []
     monkeypatch.setattr(sampling, "LARGE", 0)
-    monkeypatch.setattr(
-        sampling, "ByteLinear", lambda layer: rounded.append(layer) or layers.ByteLinear(layer)
-    )
+    monkeypatch.setattr(layers, "Bytes", lambda *given: rounded.append(given) or Bytes(*given))
     words = ["sample", str(folder), "--tokens", "40"]
     assert main([*words, "--fp32"]) == 0 and not rounded
     assert main(words) == 0 and rounded
