@@ -18,6 +18,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent
 VENV = CHECKOUT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# With no start-up files, where conda, pyenv and Homebrew would put their Python ahead of .venv's.
+SHELL = ["powershell.exe", "-NoProfile"] if os.name == "nt" else ["bash", "--norc"]
 COLAB = "use Colab, as docs/install.md describes"
 
 
@@ -72,22 +74,19 @@ def install() -> None:
         stamp.touch()
 
 
-def lab_options() -> list[str]:
-    options = [
+def open_lab(options: list[str]) -> None:
+    """In its terminals, `gptcourse`, `python` and `pip` are those of .venv."""
+    os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
+    os.environ["PS1"] = r"(course) \W $ "
+    os.environ["BASH_SILENCE_DEPRECATION_WARNING"] = "1"  # or macOS advises a change to zsh
+    command = [
+        *(str(PYTHON), "-m", "jupyterlab"),
         "--LabApp.default_url=/lab/tree/notebooks/01_tokenizer.ipynb",
         f"--ServerApp.root_dir={CHECKOUT}",
+        f"--ServerApp.terminado_settings={json.dumps({'shell_command': SHELL})}",
         "--allow-root",  # in a container, root is often the only user
+        *options,
     ]
-    if os.name != "nt":  # Lab may start a login shell, which forgets the PATH that it was given
-        shell = {"shell_command": [os.environ.get("SHELL") or "sh"]}
-        options.append(f"--ServerApp.terminado_settings={json.dumps(shell)}")
-    return options
-
-
-def open_lab(options: list[str]) -> None:
-    """With `gptcourse` on the PATH of its terminals."""
-    os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
-    command = [str(PYTHON), "-m", "jupyterlab", *lab_options(), *options]
     if os.name != "nt":
         os.execv(PYTHON, command)
     lab = subprocess.Popen(command)  # on Windows, exec would hand the console back at once

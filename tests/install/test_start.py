@@ -1,6 +1,8 @@
 """What `make lab` installs, and where it refuses to."""
 
 import ast
+import json
+import os
 import runpy
 import shutil
 import subprocess
@@ -67,3 +69,20 @@ def test_an_old_python_is_refused_and_leaves_no_venv(tmp_path):
     ended = subprocess.run([sys.executable, "-c", as_old], cwd=tmp_path, capture_output=True)
     assert ended.returncode == 1 and b"This is Python 3.9" in ended.stderr
     assert not (tmp_path / ".venv").exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there Lab's terminal is PowerShell")
+def test_labs_terminal_has_the_courses_pip_whatever_the_users_shell_sets_up(tmp_path, monkeypatch):
+    for pip in (tmp_path / ".venv/bin/pip", tmp_path / "conda/pip"):
+        pip.parent.mkdir(parents=True)
+        pip.touch(0o755)
+    for name in (".bashrc", ".bash_profile"):
+        (tmp_path / name).write_text("PATH=~/conda:$PATH")
+    monkeypatch.setattr(os, "environ", os.environ | {"HOME": str(tmp_path), "SHELL": "bash"})
+    monkeypatch.setattr(os, "execv", lambda _, command: sys.exit(command))
+    with pytest.raises(SystemExit) as lab:
+        runpy.run_path(shutil.copy(CHECKOUT / "start.py", tmp_path))["open_lab"]([])
+    settings = next(word for word in lab.value.code if "terminado" in word).partition("=")[2]
+    ask = [*json.loads(settings)["shell_command"], "-ic", "command -v pip"]
+    found = subprocess.check_output(ask, env=os.environ, text=True, start_new_session=True)
+    assert found.strip() == str(tmp_path.resolve() / ".venv/bin/pip")
