@@ -1,6 +1,6 @@
 """Makes one small change at a time to each reference answer, and asks its check about it.
 
-    python benchmarks/mutation.py [--sample N] [--seed N] [EXERCISE ...]
+    python -m benchmarks.mutation [--sample N] [--seed N] [EXERCISE ...]
 
 A mutant that passes must be listed in mutation_survivors.txt, with the reason why it still meets
 its contract. Any other survivor is printed, and the exit status is 1.
@@ -13,12 +13,13 @@ import importlib
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gptcourse.catalog import exercises
 from gptcourse.checks import judge
+from gptcourse.work.assembly import core_exercises
 
 OPERATORS: dict[type, list[Any]] = {
     ast.Add: [ast.Sub, ast.Mult],
@@ -126,7 +127,8 @@ def mutants_of(name: str) -> Iterator[Mutant]:
     original = ast.unparse(tree)
     seen = {original}
     for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
-        body = [node for line in function.body[1:] for node in nodes_in(line)]
+        statements = function.body[1:] if ast.get_docstring(function) else function.body
+        body = [node for statement in statements for node in nodes_in(statement)]
         stored = [n.id for n in body if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
         variables = sorted({*stored, *(arg.arg for arg in function.args.args)} - {"self", "_"})
         for node in body:
@@ -138,8 +140,8 @@ def mutants_of(name: str) -> Iterator[Mutant]:
                     yield Mutant(name, f"{old} => {changed}", source)
 
 
-def all_mutants() -> list[Mutant]:
-    return [m for name, exercise in exercises().items() if exercise.stage for m in mutants_of(name)]
+def all_mutants(names: Sequence[str] = ()) -> list[Mutant]:
+    return [mutant for name in names or core_exercises() for mutant in mutants_of(name)]
 
 
 def survives(mutant: Mutant) -> bool:
@@ -161,11 +163,13 @@ def known_survivors() -> dict[str, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("exercises", nargs="*")
+    parser.add_argument("exercises", nargs="*", help="default: those of the seven stages")
     parser.add_argument("--sample", type=int, help="judge only this many mutants")
     parser.add_argument("--seed", type=int, default=0, help="chooses the sample")
     args = parser.parse_args()
-    mutants = [m for m in all_mutants() if m.exercise in (args.exercises or exercises())]
+    if unknown := set(args.exercises) - set(exercises()):
+        parser.error(f"no exercise is called {', '.join(sorted(unknown))}")
+    mutants = all_mutants(args.exercises)
     if args.sample:
         mutants = random.Random(args.seed).sample(mutants, min(args.sample, len(mutants)))
     known, counts = known_survivors(), Counter[str]()
