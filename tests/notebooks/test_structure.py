@@ -77,5 +77,4 @@ def test_the_parts_of_gptcourse_form_no_cycle():
 
 def test_helpers_only_re_exports():
     body = ast.parse((CHECKOUT / "helpers.py").read_text(encoding="utf-8")).body[1:]
-    rest = [ast.unparse(node) for node in body if not isinstance(node, ast.ImportFrom)]
-    assert all(statement.startswith("__all__ =") for statement in rest)
+    assert [ast.unparse(node) for node in body if not isinstance(node, ast.ImportFrom)] == []
