@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ import torch
 from torch import nn
 
 from benchmarks.rows import Bench, verdict
-from gptcourse.assistant.batches import BATCH_SIZE, like_length_batches
+from gptcourse.assistant.batches import BATCH_SIZE
 from gptcourse.assistant.conversations import hold_out, read_conversations
 from gptcourse.assistant.examples import Example, to_examples, with_template
 from gptcourse.assistant.loading import BASE, Pretrained, load
@@ -77,7 +76,8 @@ def theirs(base: Pretrained, examples: list[Example], unseen: list[Example]) -> 
 
     @torch.no_grad()
     def held_out_loss() -> float:
-        batches = [collate(rows(each)) for each in like_length_batches(unseen, random.Random(0))]
+        ranked = rows(sorted(unseen, key=lambda example: len(example[0])))
+        batches = [collate(ranked[i : i + BATCH_SIZE]) for i in range(0, len(ranked), BATCH_SIZE)]
         counts = [int((batch["labels"] != IGNORE).sum()) for batch in batches]
         losses = [model(**batch).loss.item() for batch in batches]
         return fmean(losses, counts)

@@ -1,55 +1,88 @@
-"""Batches that waste little work: rows of like length, whose common start is computed once."""
+"""Batches that waste little work: no padding, and a common start is computed once."""
 
 import random
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gptcourse.assistant.examples import LONGEST, Example
+from solutions.extras.batched import attend, join_heads, split_heads
+from solutions.extras.llama import share_heads
+from solutions.extras.modern import rotate
 from solutions.extras.tuning import IGNORE
 
 BATCH_SIZE = 8
-POOL = 32 * BATCH_SIZE  # examples that are sorted together: with more, batches would never vary
-WORTH_SHARING = 100  # tokens spared. Fewer don't pay for a second trip through the model
+ROUND_TO = 8  # tokens. A CPU compiles its products anew for each length that it meets
 
 
-def like_length_batches(examples: list[Example], rng: random.Random) -> list[list[Example]]:
-    """Each example once, in batches of at most BATCH_SIZE rows and LONGEST tokens."""
-    shuffled, batches = rng.sample(examples, len(examples)), []
-    for start in range(0, len(shuffled), POOL):
-        pool = sorted(shuffled[start : start + POOL], key=lambda example: -len(example[0]))
-        while pool:
-            rows = min(BATCH_SIZE, LONGEST // len(pool[0][0]))
-            batches.append(pool[:rows])
-            del pool[:rows]
-    rng.shuffle(batches)
+def random_batches(examples: list[Example], rng: random.Random) -> list[list[Example]]:
+    """Each example once, in batches that take no more memory than the longest example may."""
+    batches: list[list[Example]] = []
+    for example in rng.sample(examples, len(examples)):
+        if batches and fits([*batches[-1], example]):
+            batches[-1].append(example)
+        else:
+            batches.append([example])
     return batches
 
 
-class SharedStart:
-    """A cache that is given one row, and then lends it to a whole batch. Gradients pass through."""
-
-    def __init__(self) -> None:
-        self.length = 0
-
-    def extend(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        if self.length == 0:
-            self.k, self.v, self.length = k, v, k.shape[2]
-            return k, v
-        rows = len(k), -1, -1, -1
-        return torch.cat([self.k.expand(rows), k], 2), torch.cat([self.v.expand(rows), v], 2)
+def fits(batch: list[Example]) -> bool:
+    lengths = [len(x) for x, _ in batch]
+    scores = len(batch) * max(lengths) ** 2  # in each head of attention
+    return len(batch) <= BATCH_SIZE and sum(lengths) <= LONGEST and scores <= LONGEST**2
 
 
-def hidden_and_targets(model: Any, batch: list[Example]) -> tuple[Tensor, Tensor]:
-    """(B, T, C) and (B, T). A start that all the rows share, with no target in it, is left off."""
-    device, T = model.head.weight.device, max(len(x) for x, _ in batch)
-    idx = torch.tensor([x + [0] * (T - len(x)) for x, _ in batch], device=device)
-    targets = torch.tensor([y + [IGNORE] * (T - len(y)) for _, y in batch], device=device)
-    alike = ((idx == idx[0]) & (targets == IGNORE)).all(dim=0)  # (T,)
-    shared = int(alike.cumprod(dim=0).sum())
-    if shared * (len(batch) - 1) < WORTH_SHARING:
-        return model.hidden(idx), targets
-    caches = [SharedStart() for _ in model.blocks]
-    model.hidden(idx[:1, :shared], caches)
-    return model.hidden(idx[:, shared:], caches), targets[:, shared:]
+class Packed:
+    """A batch as one row, with no padding between examples. What they start with is there once.
+
+    Every layer but attention treats each token alone, so only attention needs the examples apart.
+    It gets this object in the place of its cache.
+    """
+
+    length = 0  # as a cache, it holds no earlier positions
+
+    def __init__(self, batch: list[Example], device: torch.device) -> None:
+        self.T = max(len(x) for x, _ in batch)
+        row: list[tuple[int, int, int]] = []  # each token, its target, and its first cell in `grid`
+        grid: list[int] = []  # (B * T,): the place in `row` of each token of each example
+        known: dict[tuple[int, int, int], int] = {}
+        for number, (x, y) in enumerate(batch):
+            place = -1
+            for token, target in zip(x, y, strict=True):
+                # The same token after the same start is shared, unless its target has to count.
+                place = known.setdefault(
+                    (place, token, -1 if target == IGNORE else number), len(row)
+                )
+                if place == len(row):
+                    row.append((token, target, len(grid)))
+                grid.append(place)
+            grid += [place] * (self.T - len(x))
+        row += [(0, IGNORE, 0)] * (-len(row) % ROUND_TO)
+        self.idx, self.targets, self.cells = torch.tensor(row, device=device).T.contiguous()
+        self.grid = torch.tensor(grid, device=device)
+
+    def unpack(self, x: Tensor) -> Tensor:
+        """(1, N, C) to (B, T, C). A short example is filled up with its last token."""
+        return x.squeeze(0).index_select(0, self.grid).unflatten(0, (-1, self.T))
+
+    def pack(self, x: Tensor) -> Tensor:
+        """(B, T, C) to (1, N, C)."""
+        return x.flatten(0, 1).index_select(0, self.cells)[None]
+
+
+class PackedAttention(nn.Module):
+    """`sa`, for a packed batch: it projects the one row, and attends within each example."""
+
+    def __init__(self, sa: Any) -> None:
+        super().__init__()
+        self.sa = sa
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, batch: Packed) -> Tensor:
+        sa = self.sa
+        qkv = batch.unpack(torch.cat([sa.query(x), sa.key(x), sa.value(x)], dim=-1))
+        heads = split_heads(qkv, sa.n_head + 2 * sa.n_kv_head)
+        qk, v = heads.split([sa.n_head + sa.n_kv_head, sa.n_kv_head], dim=1)
+        q, k = rotate(qk, cos[: batch.T], sin[: batch.T]).split([sa.n_head, sa.n_kv_head], dim=1)
+        mixed = attend(q, share_heads(k, sa.n_head), share_heads(v, sa.n_head))
+        return sa.proj(batch.pack(join_heads(mixed)))

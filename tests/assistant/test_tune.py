@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import random
 import signal
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from gptcourse.assistant import batches, loop, watching
+from gptcourse.assistant import loop, watching
 from gptcourse.assistant.chatting import Chat
 from gptcourse.assistant.examples import to_examples, with_template
 from gptcourse.assistant.loading import load
@@ -18,7 +17,7 @@ from gptcourse.assistant.miniature import write_miniature
 from gptcourse.assistant.saving import save_assistant
 from gptcourse.cli import main
 from gptcourse.errors import CourseError
-from solutions.extras.tuning import IGNORE, LoRALinear, answer_loss, chat_template, swap_layers
+from solutions.extras.tuning import IGNORE, LoRALinear, chat_template, swap_layers
 
 pytest.importorskip("tokenizers")
 
@@ -86,30 +85,6 @@ def test_a_long_example_is_cut_and_does_not_teach_stopping(base, capsys):
     assert "2 of 2 examples were cut at 256 tokens. That left 1" in capsys.readouterr().out
     with pytest.raises(CourseError, match="No answer begins"):
         to_examples(base, [chat("a" * 300, "b")])
-
-
-def test_batches_hold_each_example_once_within_the_limits():
-    rng = random.Random(0)
-    examples = [([n] * rng.choice([5, 9, 300, 1024]), [n]) for n in range(600)]
-    made = batches.like_length_batches(examples, rng)
-    assert sorted(itertools.chain(*made)) == examples
-    assert max(map(len, made)) == 8
-    assert max(len(batch) * max(len(x) for x, _ in batch) for batch in made) == 1024
-
-
-def test_padding_and_a_shared_start_change_neither_loss_nor_gradients(base):
-    model = base.model
-    batch = to_examples(base, [chat(f"{'Listen. ' * 6}{n}", "ok" * n) for n in range(1, 5)])
-    hidden, targets = batches.hidden_and_targets(model, batch)
-    assert hidden.shape[1] < max(len(x) for x, _ in batch) - 48
-    together = answer_loss(hidden, model.head, targets)
-    rows = torch.cat([model(torch.tensor([x]))[0][0] for x, _ in batch])
-    apart = nn.functional.cross_entropy(rows, torch.tensor([t for _, y in batch for t in y]))
-    assert loop.mean_loss(model, batch) == pytest.approx(apart.item(), abs=0.02)
-    weights = list(model.parameters())
-    torch.testing.assert_close(
-        *((loss, *torch.autograd.grad(loss, weights)) for loss in (together, apart))
-    )
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
