@@ -1,65 +1,88 @@
-"""Draws the README's picture from a run of notebook 6: `python -m benchmarks.pictures [RUN]`."""
+"""Draws the README's picture from a real check, a real page and a real tuning."""
 
 import argparse
-import math
-import textwrap
+import base64
+import json
+import sys
 from pathlib import Path
 
-from matplotlib.figure import Figure
-from torch import Tensor
+from jinja2 import Template
+from playwright.sync_api import Browser
 
+from benchmarks.browser import BUILD, chromium, serve_runtime
+from benchmarks.tuning import orders
+from gptcourse.assistant.chatting import Chat
+from gptcourse.assistant.loading import INSTRUCT, load
 from gptcourse.checks import judge
-from gptcourse.lessons.demos import trained_run
-from gptcourse.lessons.sizing import example_phrase
-from gptcourse.runs import baselines, load_run
-from gptcourse.text import load_text, token_ids
+from gptcourse.cli import main as gptcourse
+from gptcourse.settings import work_folder
 from gptcourse.tutor import CheckFailed
-from gptcourse.views.attention import attention_maps
-from gptcourse.views.charts import draw_heatmap
-from gptcourse.views.curves import draw_history, draw_levels
-from gptcourse.views.style import styled
-from solutions.batching import split_data
+from gptcourse.work.modules import run_source
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "overview.png"
-
-
-def softmax_over_the_wrong_axis(scores: Tensor) -> Tensor:
-    future = scores.new_ones(scores.shape[-2:]).triu(1) == 1
-    return scores.masked_fill(future, -math.inf).softmax(dim=-2)
+WRONG_ANSWER = """\
+def causal_softmax(scores):
+    ones = torch.ones_like(scores)
+    future = ones.triu(1).bool()
+    return scores.masked_fill(
+        future, -torch.inf
+    ).softmax(dim=-2)"""
+ORDER = "Zoe from Madrid would like three bikes."  # no example has this name, city or item
+LINK = "#prompt=ROMEO%3A&temperature=0.5&tokens=70&seed=8"
+# The rest of the page would not fit.
+CROP = """header, form, .under, .note, .layers, .odds, #about, footer { display: none }
+body { padding: 0 } main { gap: 6px } #write { padding: 0; border: 0 } #sheet { height: 160px }
+#output { padding: .6rem .7rem }"""
 
 
 def named_mistake() -> str:
-    verdict = judge("causal_softmax", softmax_over_the_wrong_axis)
-    lines = str(CheckFailed("causal_softmax", verdict.message, verdict.diagnosis)).splitlines()
-    return "\n".join(textwrap.fill(line, 50, subsequent_indent="  ") for line in lines)
+    answer = run_source(f"import torch\n{WRONG_ANSWER}").causal_softmax
+    verdict = judge("causal_softmax", answer)
+    return str(CheckFailed("causal_softmax", verdict.message, verdict.diagnosis))
 
 
-@styled
+def answers_before_and_after() -> list[str]:
+    data, tuned = BUILD / "orders.jsonl", BUILD / "my-assistant"
+    if not tuned.exists():
+        BUILD.mkdir(exist_ok=True)
+        data.write_text("".join(json.dumps({"messages": order}) + "\n" for order in orders(200)))
+        if status := gptcourse(["tune", str(data), "--out", str(tuned), "--passes", "1"]):
+            sys.exit(status)
+    return ["".join(Chat(load(model), max_tokens=40).reply(ORDER)) for model in (INSTRUCT, tuned)]
+
+
+def page_at_work(browser: Browser, page: Path) -> str:
+    """A screenshot in base 64, with a late character chosen."""
+    tab = browser.new_page(viewport={"width": 380, "height": 600}, device_scale_factor=2)
+    serve_runtime(tab.context)
+    tab.set_default_timeout(300_000)
+    tab.goto(page.resolve().as_uri() + LINK)
+    tab.add_style_tag(content=CROP)
+    tab.wait_for_selector("#output[aria-busy=false]")
+    tab.locator("#output span").nth(-2).click()
+    tab.wait_for_selector("#arcs path", state="attached")
+    return base64.b64encode(tab.locator("main").screenshot()).decode()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", help="trained on the course's text (default: the best)")
-    folder, text = parser.parse_args().run, load_text()
-    run = load_run(folder) if folder else trained_run(text)
-    phrase = example_phrase(text)[: run.model.block_size]
-    maps = attention_maps(run.model, run.tokenizer.encode(phrase), within=run.model)
-    # The head that puts the most weight on spaces shows more than a stripe does.
-    spaces = [i for i, char in enumerate(phrase) if char.isspace()]
-    weights = max(maps, key=lambda weights: weights[:, spaces].sum().item())
-
-    figure = Figure(figsize=(12, 3.6))
-    heatmap, curve, mistake = figure.subplots(1, 3, width_ratios=[1, 1.2, 1.35])
-    draw_heatmap(heatmap, weights, phrase, top=1.0)
-    heatmap.set_title("See where your heads look")
-    draw_history(curve, run.history)
-    draw_levels(curve, baselines(*split_data(token_ids(text)[1]), run.tokenizer.vocab_size))
-    curve.set_title("Train your own GPT on a laptop")
-    curve.legend(loc="upper right", frameon=True, framealpha=1)
-    mistake.set_title("Get told what is wrong")
-    mistake.set(xticks=[], yticks=[], facecolor="#fff0f0", frame_on=True)
-    mistake.spines[:].set_visible(False)
-    mistake.text(0.03, 0.5, named_mistake(), family="monospace", va="center", linespacing=1.4)
-    PICTURE.parent.mkdir(exist_ok=True)
-    figure.savefig(PICTURE, dpi=130)
+    default = work_folder() / "page.html"
+    parser.add_argument("page", nargs="?", type=Path, default=default, help="of Tiny Shakespeare")
+    page, (before, after) = parser.parse_args().page, answers_before_and_after()
+    layout = Template(Path(__file__).with_name("pictures.html").read_text("utf-8"), autoescape=True)
+    with chromium() as browser:
+        tab = browser.new_page(device_scale_factor=2)
+        tab.set_content(
+            layout.render(
+                answer=WRONG_ANSWER,
+                mistake=named_mistake(),
+                page=page_at_work(browser, page),
+                order=ORDER,
+                before=before,
+                after=after,
+            )
+        )
+        tab.locator("body").screenshot(path=PICTURE)
     print(f"Wrote {PICTURE}")
 
 
