@@ -7,65 +7,70 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gptcourse.assistant.rows import BadRow, field_names, read_rows
 from gptcourse.errors import CourseError
 from gptcourse.settings import as_path
-from gptcourse.text.decoding import decode
 
 Conversation = list[dict[str, str]]
 
 ROLES = ("system", "user", "assistant")
-# What stands between the rows of JSON Lines, of a JSON list, and of files that were joined.
-BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]*")
+MOST_BAD_ROWS = 10  # that one message names
 MOST_HELD_OUT = 100
 MOST_HELD_OUT_CHARACTERS = 16_000  # so that measuring takes seconds, however long the examples
 LONG_PROMPT = 2_000  # characters. Its answer may be cut off, and leave nothing to measure
 
 
-class BadRow(ValueError):
-    """Its message follows "FILE, line N: "."""
-
-
 def read_conversations(path: str | Path, encoding: str | None = None) -> list[Conversation]:
-    """Rows of `messages`, or of `instruction`, `input` and `output`. Each ends in an answer."""
+    """Rows of `messages`, or of a question and its answer. Each ends in an answer."""
     path = as_path(path)
-    try:
-        decoded = decode(path, encoding)
-    except OSError as error:
-        raise CourseError(f"{path} can't be read: {error.strerror}.") from None
-    for note in decoded.notes:
-        print(note)
-    text, decoder, conversations, end = decoded.text, json.JSONDecoder(strict=False), [], 0
-    while (gap := BETWEEN_ROWS.match(text, end)) and (start := gap.end()) < len(text):
+    conversations, bad = [], []
+    for line, row in read_rows(path, encoding):
         try:
-            row, end = decoder.raw_decode(text, start)
             conversations.append(as_conversation(row))
-        except (BadRow, json.JSONDecodeError) as error:
-            line = text.count("\n", 0, start) + 1
-            cause = error if isinstance(error, BadRow) else f"this row is not valid JSON ({error})."
-            raise CourseError(f"{path}, line {line}: {cause}") from None
+        except BadRow as error:
+            bad.append((line, error))
+            if len(bad) > MOST_BAD_ROWS:
+                break
+    if bad:
+        (line, cause), *others = bad[:MOST_BAD_ROWS]
+        lines = ", ".join(str(line) for line, _ in others) + " and more" * (
+            len(bad) > MOST_BAD_ROWS
+        )
+        also = f" Also look at line{'s' * (len(others) > 1)} {lines}." if others else ""
+        raise CourseError(f"{path}, line {line}: {cause}{also}")
     if not conversations:
         raise CourseError(f"{path} holds no examples.")
     return conversations
 
 
 def as_conversation(row: Any) -> Conversation:
-    if not isinstance(row, dict) or not row.keys() & {"messages", "instruction"}:
-        found = json.dumps(list(row) if isinstance(row, dict) else row, ensure_ascii=False)
-        raise BadRow(f'a row needs "messages", or "instruction" and "output", not {found[:60]}.')
-    if "messages" in row:
+    if isinstance(row, BadRow):
+        raise row
+    if isinstance(row, dict) and "messages" in row:
         messages = list(checked(row["messages"]))
+    elif isinstance(row, dict) and (names := field_names(row)):
+        messages = exchange(row, *names)
     else:
-        question = "\n\n".join(filter(None, (text_of(row, "instruction"), text_of(row, "input"))))
-        messages = [
-            {"role": "user", "content": question},
-            {"role": "assistant", "content": text_of(row, "output")},
-        ]
-        for message, key in zip(messages, ("instruction", "output"), strict=True):
-            if not message["content"].strip():
-                raise BadRow(f'"{key}" is missing or empty.')
+        found = json.dumps(list(row) if isinstance(row, dict) else row, ensure_ascii=False)
+        raise BadRow(
+            'a row needs "messages", or a pair such as "question" and "answer" or "instruction" '
+            f'and "output", not {found[:60]}.'
+        )
     if not (turns := answer_turns(messages)):
         raise BadRow("there is nothing to learn: no assistant's message follows a user's.")
     return messages[: turns[-1] + 1]
+
+
+def exchange(row: dict[str, Any], asking: list[str], answering: str) -> Conversation:
+    halves = row[asking[0]], row[answering]
+    if asking == ["prompt"] and all(isinstance(half, list) for half in halves):  # of messages
+        return list(checked(halves[0] + halves[1]))
+    question = "\n\n".join(filter(None, (text_of(row, name) for name in asking)))
+    answer = text_of(row, answering)
+    for text, name in ((question, asking[0]), (answer, answering)):
+        if not text.strip():
+            raise BadRow(f'"{name}" is missing or empty.')
+    return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
 
 
 def checked(messages: Any) -> Iterator[dict[str, str]]:
@@ -108,7 +113,7 @@ def hold_out(conversations: list[Conversation]) -> tuple[list[Conversation], lis
     for conversation in conversations:
         by_prompt.setdefault(json.dumps(conversation[:-1]), []).append(conversation)
     if len(by_prompt) < 2:
-        raise CourseError("Tuning needs two different prompts or more, since one is held out.")
+        raise CourseError("Tuning needs at least two different questions, since one is held out.")
     prompts = list(by_prompt)
     random.Random(0).shuffle(prompts)
     prompts.sort(key=lambda prompt: len(prompt) < LONG_PROMPT)  # held out from the end

@@ -1,5 +1,7 @@
 """Files of examples, as people save them."""
 
+import csv
+import io
 import json
 
 import pytest
@@ -31,8 +33,8 @@ LAYOUTS = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, encoding="utf-8", newline="\n"):
-        path = tmp_path / "my chats.jsonl"
+    def read(content, encoding="utf-8", newline="\n", name="my chats.jsonl"):
+        path = tmp_path / name
         text = content if isinstance(content, str) else json.dumps(content)
         path.write_text(text, encoding=encoding, newline=newline)
         return read_conversations(path, encoding if encoding == "cp1252" else None)
@@ -45,6 +47,56 @@ def read(tmp_path):
 def test_every_way_of_saving_gives_the_same_conversations(read, layout, encoding):
     for rows in (MESSAGES, ALPACA):
         assert read(LAYOUTS[layout](rows), encoding, "\r\n") == CHATS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_spreadsheet_gives_the_same_conversations(read, encoding, separator, quoting):
+    rows = [[7, question["content"], answer["content"], ""] for question, answer in CHATS]
+    table = io.StringIO()
+    writer = csv.writer(table, delimiter=separator, quoting=quoting, lineterminator="\n")
+    writer.writerows([["No., if any", "Question ", "ANSWER", ""], *rows, [""] * 4])
+    assert read(table.getvalue(), encoding, "\r\n", "my examples.csv") == CHATS
+
+
+def test_the_usual_names_for_a_question_and_its_answer_are_known(read):
+    rows = [
+        {"question": "a", "answer": "b", "user": "Ada"},
+        {"prompt": "a", "completion": "b"},
+        {"prompt": chat("a"), "completion": chat("a", "b")[1:]},
+        {"Input": "a", "Output": "b"},
+        {"user": "a", "assistant": "b"},
+        {"instruction": "a", "context": "c", "response": "b"},
+    ]
+    assert read(rows) == [chat("a", "b")] * 5 + [chat("a\n\nc", "b")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Frage;Antwort\na;b", "line 1: the first row needs headings.*'Frage;Antwort'"),
+        ("Q: a\nA: b", "line 1: the first row needs headings"),
+        ("question,answer,answer\na,b,c", 'line 1: two columns are called "answer"'),
+        ('question,answer\n"a\nb",c\n\nd\ne,', 'line 5: "answer" is missing.* line 6'),
+        ("question,answer\na,b\nWell, why?,c", "line 3: this row has more cells"),
+        ('question,answer\na,"b\nc,d\n', "line 2: this row is not valid CSV"),
+        ('question,answer\na,"b\nc,"d"\n', "line 2: this row is not valid CSV"),
+        ("question,answer\n", "holds no examples"),
+        ("PK\x03\x04", 'save it as "CSV UTF-8"'),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(read, text, cause):
+    with pytest.raises(CourseError, match=cause):
+        read(text, name="examples.csv")
+
+
+def test_every_bad_line_is_named_at_once(read):
+    good = '{"question": "a", "answer": "b"}'
+    with pytest.raises(CourseError, match=r'line 2: .*"answer": "b"` .* at lines 4, 5\.$'):
+        read("\n".join([good, good[:-1], good, "{}", good.replace('"', "“"), good]))
+    with pytest.raises(CourseError, match=r"9, 10 and more\.$"):
+        read("{}\n" * 1000)
 
 
 def test_values_that_are_not_strings_become_text(read):
@@ -66,9 +118,10 @@ def test_values_that_are_not_strings_become_text(read):
     [
         ('{"messages": [{"role": "user"}', "not valid JSON"),
         ("{'instruction': 'a', 'output': 'b'}", "not valid JSON"),
-        ('{"prompt": "a", "completion": "b"}', 'not ["prompt", "completion"]'),
+        ('{"text": "a", "label": "b"}', 'not ["text", "label"]'),
         ("12", "not 12"),
-        ('{"instruction": "a"}', '"output" is missing'),
+        ('{"instruction": "a"}', 'not ["instruction"]'),
+        ('{"instruction": "a", "output": null}', '"output" is missing'),
         ('{"instruction": " ", "output": "b"}', '"instruction" is missing'),
         ('{"instruction": "a", "output": "\\ud83d"}', "half of a character"),
         ('{"messages": "hello"}', "should be a list"),
@@ -99,7 +152,7 @@ def test_no_held_out_prompt_is_trained_on():
     training, held_out = hold_out([chat(f"q{i % 50}", f"a{i}") for i in range(150)])
     assert (len(training), len(held_out)) == (135, 5)
     assert not {c[0]["content"] for c in training} & {c[0]["content"] for c in held_out}
-    with pytest.raises(CourseError, match="two different prompts"):
+    with pytest.raises(CourseError, match="two different questions"):
         hold_out([chat("a", "b")] * 3)
 
 
