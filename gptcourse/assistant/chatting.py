@@ -88,6 +88,8 @@ class Chat:
             yield f"The context was full, so the {self.forgot} oldest messages are forgotten."
         if not self.stopped:
             yield "The answer reached its limit of tokens, and was cut off."
+        elif self.messages and not self.messages[-1]["content"].strip():
+            yield "The model stopped without writing anything."
 
     def write(self, ids: list[int]) -> Iterator[str]:
         """Yields the text that follows these tokens, up to a stop token."""

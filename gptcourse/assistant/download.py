@@ -19,7 +19,8 @@ def optional(package: str) -> Any:
         return import_module(package)
     except ImportError:
         raise Unavailable(
-            f'It needs the package {package}. In the course folder, run: pip install -e ".[extras]"'
+            f"The package {package} is not installed. In JupyterLab's terminal, in the course "
+            'folder, run: pip install -e ".[extras]"'
         ) from None
 
 

@@ -9,6 +9,8 @@ from gptcourse.assistant.loop import Loss, passes_for, tuning_steps
 from gptcourse.runs.console import on_interrupt, progress_bar
 from solutions.extras.tuning import answer_loss
 
+FEW_STEPS = 20
+
 
 class Outcome(NamedTuple):
     losses: list[float]  # one for each step
@@ -29,9 +31,14 @@ def watch_tuning(
     print(f"Training for {plan}{limit}.")
     losses, pressed = [], []
     with on_interrupt(lambda *_: pressed.append(True)), progress_bar() as bar:
+        bar.bar_format = "{percentage:3.0f}%|{bar}| {desc}"
         for step in tuning_steps(model, examples, passes, seconds, loss):
             losses.append(step.loss)
-            bar.set_description_str(f"step {len(losses):,}, loss {fmean(losses[-20:]):.2f}", False)
+            # The bar's own estimate knows of no limit, and takes the setting up for a slow step.
+            whole_run = min(bar.format_dict["elapsed"] / step.progress, seconds)
+            left = bar.format_interval(whole_run * (1 - step.progress))
+            lately = fmean(losses[-math.ceil(len(losses) / 10) :])
+            bar.set_description_str(f"step {len(losses):,}, loss {lately:.2f}, {left} left", False)
             bar.update(step.progress - bar.n)
             if pressed:
                 break
@@ -41,4 +48,6 @@ def watch_tuning(
         print(f"{cause} at step {len(losses):,}, after {made:.2f} passes.")
     if made < 1 and not pressed:
         print("Some examples were never used. Allow more seconds to reach them all.")
+    elif made < passes and len(losses) < FEW_STEPS and not pressed:
+        print("So few steps teach little. Allow more seconds.")
     return Outcome(losses, bool(pressed))

@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 
 import torch
 
@@ -66,7 +67,7 @@ def converse(chat: Chat) -> None:
         if message == "/new":
             chat.start_again()
             continue
-        if re.fullmatch("/[a-z]+", message):  # such as /help or /exit, which no model should answer
+        if re.fullmatch("/[a-z]+", message):  # such as /help, which no model should answer
             note(usage)
             continue
         try:
@@ -78,14 +79,23 @@ def converse(chat: Chat) -> None:
 
 
 def messages() -> Iterator[str]:
-    while True:
-        if sys.stdin.isatty():
-            note("\nYou: ", end="")
-        line = sys.stdin.readline()
-        if not line or (message := line.lstrip("\ufeff").strip()) == "/quit":
+    for line in typed_lines() if sys.stdin.isatty() else sys.stdin:
+        if (message := line.lstrip("\ufeff").strip()) in ("/quit", "/exit"):
             return
         if message:
             yield message
+
+
+def typed_lines() -> Iterator[str]:
+    with suppress(ImportError):  # Windows has none, and its console edits lines by itself
+        import readline  # noqa: F401  # with it, `input` knows the arrow keys
+    shown = sys.stdout.isatty()  # `input` writes its prompt to standard output
+    with suppress(EOFError):
+        while True:
+            note("\n" if shown else "\nYou: ", end="")
+            if (line := input("You: " if shown else "")).strip() in ("exit", "quit"):
+                return
+            yield line
 
 
 def answer(chat: Chat, message: str) -> None:

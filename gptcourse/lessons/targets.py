@@ -12,14 +12,14 @@ def explore_targets(pretrained: Pretrained, targets: Targets) -> None:
     """Type a question and its answer, and see which tokens the model would be scored on."""
 
     def spelt(token: int) -> str:
-        return "·" if token == IGNORE else visible(pretrained.tokenizer.decode([token], True))
+        return "×" if token == IGNORE else visible(pretrained.tokenizer.decode([token], True))
 
     def draw(user: str, assistant: str) -> str:
         said = {"user": user, "assistant": assistant}
         messages = [{"role": role, "content": as_typed(text)} for role, text in said.items()]
         ((x, y),) = to_examples(pretrained, [messages], targets)
         columns = zip(map(spelt, x), map(spelt, y), strict=True)
-        summary = f"{len(y) - y.count(IGNORE)} of {len(y)} targets count. A dot stands for IGNORE."
+        summary = f"{len(y) - y.count(IGNORE)} of {len(y)} targets count. × stands for IGNORE."
         return tiles(columns) + verbatim(summary)
 
     explore(draw, user=text_box("Name a fruit."), assistant=text_box("A pear."))

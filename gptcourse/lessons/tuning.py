@@ -13,24 +13,38 @@ from gptcourse.assistant.loading import Pretrained
 from gptcourse.assistant.loop import Loss
 from gptcourse.assistant.saving import save_assistant
 from gptcourse.assistant.watching import watch_tuning
+from gptcourse.errors import CourseError
 from gptcourse.lessons.instructions import load_instructions
-from gptcourse.settings import quick, work_folder
+from gptcourse.settings import as_path, course_folder, quick, work_folder
 
 
 def load_conversations(
     path: str | Path | None = None, encoding: str | None = None
 ) -> tuple[list[Conversation], list[Conversation]]:
     """Those to train on and those held out, from your file or else from the course's."""
+    if path is not None and not (path := as_path(path)).exists():
+        path = course_folder() / path  # where the terminal starts, and not where a notebook runs
     found = load_instructions() if path is None else read_conversations(path, encoding)
     return hold_out(found[:3] if quick() else found)
 
 
 def fine_tune(
-    model: Any, examples: list[Example], loss: Loss, passes: int, seconds: float
+    model: Any,
+    examples: list[Example],
+    loss: Loss,
+    passes: int,
+    seconds: float,
+    whole: bool = False,
 ) -> list[float]:
-    """Runs the loop of `gptcourse tune`, and returns each step's loss."""
+    """Runs the loop of `gptcourse tune`, and returns each step's loss.
+
+    The stop button ends the run early. If only a `whole` run is of use, it ends the cell too.
+    """
     with redirect_stderr(sys.stdout):  # a notebook shows standard error in red
-        return watch_tuning(model, examples, seconds, passes, loss).losses
+        outcome = watch_tuning(model, examples, seconds, passes, loss)
+    if whole and outcome.interrupted:
+        raise CourseError("Only whole runs can be compared. Run this cell again, or skip it.")
+    return outcome.losses
 
 
 def show_answers(assistant: Pretrained, questions: Sequence[str], max_tokens: int = 40) -> None:

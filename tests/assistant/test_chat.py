@@ -126,7 +126,7 @@ def test_with_a_prompt_only_the_answer_goes_to_standard_output(tiny, capsys):
 
 
 def test_a_conversation_survives_bad_messages_and_can_begin_again(tiny, capsys, monkeypatch):
-    lines = ["\ufeffHello\r", "", "x" * 300, "caf\udce9", "/exit", "Hello"]
+    lines = ["\ufeffHello\r", "", "x" * 300, "caf\udce9", "/help", "Hello"]
     lines += ["/new", "Hello", "/quit", "Hi"]
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
     assert main(["chat", tiny.name, "--temperature", "0", "--tokens", "8"]) == 0
@@ -135,6 +135,23 @@ def test_a_conversation_survives_bad_messages_and_can_begin_again(tiny, capsys, 
     out, err = capsys.readouterr()
     assert out == f"{first}\n{uncached(tiny, said, 8)}\n{first}\n"
     assert "shorter" in err and "UTF-8" in err and err.count("/quit leaves") == 2
+
+
+@pytest.mark.parametrize("ending", ["exit\nHi", "/exit\nHi", ""])
+def test_at_a_terminal_it_leaves_as_people_expect(tiny, capsys, monkeypatch, ending):
+    keyboard = io.StringIO(f"Hello\n{ending}")
+    keyboard.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", keyboard)
+    assert main(["chat", tiny.name, "--temperature", "0", "--tokens", "8"]) == 0
+    out, err = capsys.readouterr()
+    assert out == uncached(tiny, [user("Hello")], 8) + "\n" and err.count("You: ") == 2
+
+
+def test_an_empty_answer_is_remarked_on(tiny):
+    tokenizer = replace(tiny.tokenizer, stop_ids=frozenset(range(288)))
+    chat = Chat(replace(tiny, tokenizer=tokenizer))
+    assert "".join(chat.reply("Hello")) == ""
+    assert list(chat.remarks()) == ["The model stopped without writing anything."]
 
 
 def test_a_base_model_is_sent_to_tune(tmp_path, capsys):

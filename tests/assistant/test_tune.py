@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from gptcourse.assistant.loading import load
 from gptcourse.assistant.miniature import write_miniature
 from gptcourse.assistant.saving import save_assistant
 from gptcourse.cli import main
+from gptcourse.commands.tune import show_answer
 from gptcourse.errors import CourseError
 from solutions.extras.tuning import IGNORE, LoRALinear, chat_template, swap_layers
 
@@ -105,6 +107,18 @@ def test_a_slow_machine_trains_for_less_and_says_so(base, adapted, monkeypatch, 
     assert "ran out at step 3, after 0.60 passes.\nSome examples were" in capsys.readouterr().out
 
 
+def test_the_bar_shows_the_loss_of_late_and_no_more_time_than_is_allowed(monkeypatch, capsys):
+    clock = itertools.count(step=100)  # setting up alone seems to take longer than the limit
+    monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+    steps = [loop.Step(6.0 - n, 8 * n, n / 6) for n in range(1, 7)]
+    monkeypatch.setattr(watching, "tuning_steps", lambda *_: steps)
+    watching.watch_tuning(None, [None] * 40, seconds=60)
+    out, err = capsys.readouterr()
+    shown = dict(re.findall(r"loss (\S+), (\S+) left", err))
+    assert (shown["5.00"], shown["3.00"], shown["0.00"]) == ("00:50", "00:30", "00:00")
+    assert "So few steps" in out
+
+
 def test_with_no_time_limit_a_slow_machine_makes_the_whole_pass(base, adapted, monkeypatch, capsys):
     monkeypatch.setattr(loop, "perf_counter", itertools.count(step=1000).__next__)
     outcome = watching.watch_tuning(adapted, to_examples(base, CHATS), float("inf"), passes=1)
@@ -119,6 +133,7 @@ def test_transformers_opens_what_was_learned(tune, capsys, instruct, tied):
     lines = capsys.readouterr().out.splitlines()
     before, after = (float(line.split()[-1]) for line in lines if "held-out answers" in line)
     assert status == 0 and after < before - 1
+    assert lines.count("Your answer: 'Yes.'") == lines.count("Its answer:  'Yes.'") == 3
 
     ours, theirs = load(out), transformers.AutoModelForCausalLM.from_pretrained(out)
     tokenizer = transformers.AutoTokenizer.from_pretrained(out)
@@ -147,6 +162,17 @@ def test_ctrl_c_keeps_what_was_learned_even_if_pressed_twice(tune, tmp_path, mon
     assert status == 130 and "Stopped at step 4" in capsys.readouterr().out
     start, kept = (load(each).model.blocks[0].ff.up.weight for each in (tmp_path / "start", out))
     assert not kept.equal(start)
+
+
+def test_a_question_that_does_not_fit_is_not_shown(base, capsys):
+    show_answer(base, chat("a" * 300, "b"))
+    assert capsys.readouterr().out == ""
+
+
+def test_two_rows_are_enough_to_try_it(tune, tmp_path, capsys):
+    rows = "\n".join(json.dumps({"messages": each}) for each in CHATS[:2])
+    (tmp_path / "my chats.jsonl").write_text(rows, encoding="utf-8")
+    assert tune("--passes", 1)[0] == 0 and "With so few" in capsys.readouterr().out
 
 
 def test_nothing_is_overwritten(tune, base, tmp_path, capsys):

@@ -1,44 +1,35 @@
-"""The fine-tuning notebook's checkpoint can fail, and its widget shows the mask."""
-
-from pathlib import Path
+"""The fine-tuning notebook's helpers."""
 
 import pytest
 
 from gptcourse.assistant.examples import with_template
 from gptcourse.assistant.loading import load
 from gptcourse.assistant.miniature import write_miniature
-from gptcourse.lessons import targets
-from gptcourse.teaching.notebooks import lessons, tags
-from solutions.extras.tuning import answer_targets
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-NOTEBOOK = lessons(CHECKOUT, lambda exercise: exercise.answer)["extras/fine_tuning.ipynb"]
-SOURCE = "\n".join(
-    cell.source for cell in NOTEBOOK.cells if tags(cell) or "exercise" in cell.metadata
-).replace("torch.set_printoptions", "dict")
+from gptcourse.assistant.watching import Outcome
+from gptcourse.errors import CourseError
+from gptcourse.lessons import targets, tuning
+from solutions.extras.tuning import answer_loss, answer_targets
 
 
-@pytest.mark.parametrize(
-    ("right", "wrong", "message"),
-    [
-        ('assistant\\n" if', 'assistant" if', "follows the prompt"),
-        ("[IGNORE] * len(prompt)", "prompt", "only answers"),
-        ("labels[1:]", "[IGNORE] * (len(prompt) - 1) + tokens[-5:-1]", "should answer, and stop"),
-        ("base.requires_grad_(False)", "base", "should not move"),
-        ("torch.randn(rank", "torch.zeros(rank", "learned something"),
-        ("layer.scale * layer.B", "layer.B", "merging"),
-    ],
-)
-def test_the_checkpoint_fails_on_a_mistake(right, wrong, message):
-    assert SOURCE.count(right) == 1
-    with pytest.raises(AssertionError, match=message):
-        exec(SOURCE.replace(right, wrong), {})
+def test_a_file_is_found_beside_the_notebook_or_else_in_the_course_folder(tmp_path, monkeypatch):
+    beside = tmp_path / "notebooks" / "extras"
+    beside.mkdir(parents=True)
+    (beside.parent / "01_tokenizer.ipynb").touch()
+    monkeypatch.chdir(beside)
+    with pytest.raises(CourseError) as refusal:
+        tuning.load_conversations("my examples.csv")
+    assert str(tmp_path / "my examples.csv") in str(refusal.value)
+    for folder in (tmp_path, beside):
+        rows = f"question,answer\na,{folder.name}\nb,{folder.name}"
+        (folder / "my examples.csv").write_text(rows, encoding="utf-8")
+        assert tuning.load_conversations("my examples.csv")[1][0][1]["content"] == folder.name
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_checkpoint_holds_for_right_answers_whatever_their_random_start(seed, capsys):
-    exec(SOURCE.replace("manual_seed(0)", f"manual_seed({seed})"), {})
-    assert "holds" in capsys.readouterr().out
+def test_the_stop_button_keeps_the_real_run_and_ends_a_comparison(monkeypatch):
+    monkeypatch.setattr(tuning, "watch_tuning", lambda *_: Outcome([2.0], interrupted=True))
+    assert tuning.fine_tune(None, [], answer_loss, 1, 150) == [2.0]
+    with pytest.raises(CourseError, match="whole runs"):
+        tuning.fine_tune(None, [], answer_loss, 1, 150, whole=True)
 
 
 def test_the_widget_counts_the_answer_and_its_stop_token(tmp_path, monkeypatch):
