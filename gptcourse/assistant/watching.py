@@ -9,8 +9,6 @@ from gptcourse.assistant.loop import Loss, passes_for, tuning_steps
 from gptcourse.runs.console import on_interrupt, progress_bar
 from solutions.extras.tuning import answer_loss
 
-FEW_STEPS = 20
-
 
 class Outcome(NamedTuple):
     losses: list[float]  # one for each step
@@ -48,6 +46,4 @@ def watch_tuning(
         print(f"{cause} at step {len(losses):,}, after {made:.2f} passes.")
     if made < 1 and not pressed:
         print("Some examples were never used. Allow more seconds to reach them all.")
-    elif made < passes and len(losses) < FEW_STEPS and not pressed:
-        print("So few steps teach little. Allow more seconds.")
     return Outcome(losses, bool(pressed))

@@ -113,10 +113,8 @@ def test_the_bar_shows_the_loss_of_late_and_no_more_time_than_is_allowed(monkeyp
     steps = [loop.Step(6.0 - n, 8 * n, n / 6) for n in range(1, 7)]
     monkeypatch.setattr(watching, "tuning_steps", lambda *_: steps)
     watching.watch_tuning(None, [None] * 40, seconds=60)
-    out, err = capsys.readouterr()
-    shown = dict(re.findall(r"loss (\S+), (\S+) left", err))
+    shown = dict(re.findall(r"loss (\S+), (\S+) left", capsys.readouterr().err))
     assert (shown["5.00"], shown["3.00"], shown["0.00"]) == ("00:50", "00:30", "00:00")
-    assert "So few steps" in out
 
 
 def test_with_no_time_limit_a_slow_machine_makes_the_whole_pass(base, adapted, monkeypatch, capsys):
