@@ -4,7 +4,7 @@ A *part* is the source of a small module: one answer, after the imports and help
 """
 
 from gptcourse.work.assembly import mine
-from gptcourse.work.modules import keep_source, load_source
+from gptcourse.work.sources import keep_source, load_source
 from gptcourse.work.table import progress
 
 __all__ = ["keep_source", "load_source", "mine", "progress"]
