@@ -20,6 +20,7 @@ VENV = CHECKOUT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # With no start-up files, where conda, pyenv and Homebrew would put their Python ahead of .venv's.
 SHELL = ["powershell.exe", "-NoProfile"] if os.name == "nt" else ["bash", "--norc"]
+NEWS = "@jupyterlab/apputils-extension:announcements"
 COLAB = "use Colab, as docs/install.md describes"
 
 
@@ -71,6 +72,9 @@ def install() -> None:
             [str(PYTHON), "-m", "pip", "install", "-r", str(lists[0])], cwd=CHECKOUT
         ):
             sys.exit("The install failed, for the reason above. Start again to go on with it.")
+        # Its question about Jupyter's news would cover the first lesson.
+        disable = [str(PYTHON), "-m", "jupyterlab.labextensions", "disable", NEWS]
+        subprocess.run(disable, capture_output=True)
         stamp.touch()
 
 
