@@ -27,6 +27,12 @@ def course_folder() -> Path:
     return here
 
 
+def find_path(typed: str | Path) -> Path:
+    """A notebook runs in its own folder, but people also count from the course's."""
+    path = as_path(typed)
+    return path if path.exists() else course_folder() / path
+
+
 def work_folder() -> Path:
     """Where saved code and runs go. It may not exist yet."""
     return as_path(os.environ.get("GPTCOURSE_WORK") or course_folder() / "my_work")

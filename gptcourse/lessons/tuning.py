@@ -15,16 +15,14 @@ from gptcourse.assistant.saving import save_assistant
 from gptcourse.assistant.watching import watch_tuning
 from gptcourse.errors import CourseError
 from gptcourse.lessons.instructions import load_instructions
-from gptcourse.settings import as_path, course_folder, quick, work_folder
+from gptcourse.settings import find_path, quick, work_folder
 
 
 def load_conversations(
     path: str | Path | None = None, encoding: str | None = None
 ) -> tuple[list[Conversation], list[Conversation]]:
     """Those to train on and those held out, from your file or else from the course's."""
-    if path is not None and not (path := as_path(path)).exists():
-        path = course_folder() / path  # where the terminal starts, and not where a notebook runs
-    found = load_instructions() if path is None else read_conversations(path, encoding)
+    found = load_instructions() if path is None else read_conversations(find_path(path), encoding)
     return hold_out(found[:3] if quick() else found)
 
 

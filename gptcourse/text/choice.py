@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
-from gptcourse.settings import as_path, grading, work_folder
+from gptcourse.settings import as_path, find_path, grading, work_folder
 from gptcourse.text.default import default_file
 from gptcourse.text.reading import Corpus, read_corpus
 
@@ -59,7 +59,7 @@ def has_chosen() -> bool:
 
 def load_text(path: str | Path | None = None, encoding: str | None = None) -> str:
     """The course's text, or the one at `path`. Says in one line which it is."""
-    corpus = load_corpus(path, encoding)
+    corpus = load_corpus(None if path is None else find_path(path), encoding)
     if path:
         print(summary(corpus))
     elif os.environ.get("GPTCOURSE_TEXT"):
@@ -76,16 +76,14 @@ def use_text(path: str | Path | None, encoding: str | None = None) -> None:
 
     `use_text(None)` goes back to the default text.
     """
-    corpus = read_corpus(default_file() if path is None else as_path(path), encoding)
+    corpus = read_corpus(default_file() if path is None else find_path(path), encoding)
     if path is None and has_chosen():
         choice_file().unlink()
     elif path is not None and not grading():
         chosen = {"path": str(corpus.path), "encoding": encoding}
         write_atomically(choice_file(), json.dumps(chosen))
-    if os.environ.get("GPTCOURSE_TEXT"):
-        print(summary(corpus), "It will be the course's text once GPTCOURSE_TEXT is unset.")
-    else:
-        print(summary(corpus), "From now on load_text() returns it.")
+    when = "once GPTCOURSE_TEXT is unset" if os.environ.get("GPTCOURSE_TEXT") else "from now on"
+    print(f"{corpus.name} is the course's text {when}.")
 
 
 def summary(corpus: Corpus) -> str:

@@ -61,7 +61,7 @@ def decode(file: Path, encoding: str | None = None) -> Decoded:
         )
     note = f"Replaced {bad:,} damaged character{'s' * (bad > 1)} in {file.name} with U+FFFD."
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return Decoded(text, used, (note,) if bad else ())
+    return Decoded(text, used.removesuffix("-SIG"), (note,) if bad else ())
 
 
 def detect(raw: bytes) -> tuple[str | None, float]:

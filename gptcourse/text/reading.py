@@ -78,7 +78,8 @@ def require_existing(path: Path) -> None:
             f"{str(path)!r} does not exist. Put an r before a path that has backslashes, "
             r'as in r"C:\texts\book.txt".'
         )
-    raise CourseError(f"{path} does not exist.")
+    where = "" if path.is_absolute() else f" in {Path.cwd()}. Give its whole path"
+    raise CourseError(f"{path} does not exist{where}.")
 
 
 def require_learnable(text: str, path: Path) -> None:

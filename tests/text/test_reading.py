@@ -115,6 +115,28 @@ def test_a_missing_path_and_an_empty_folder_are_refused(tmp_path):
         load_text(tmp_path)
 
 
+def test_a_missing_relative_path_says_where_it_was_looked_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CourseError, match="gone.txt does not exist") as caught:
+        load_corpus("gone.txt")
+    assert str(tmp_path.resolve()) in str(caught.value)
+
+
+def test_a_relative_path_is_looked_for_here_and_then_in_the_courses_folder(write, monkeypatch):
+    monkeypatch.chdir(write("{}", "course/notebooks/01_tokenizer.ipynb").parent)
+    write(FRENCH, "course/books/a.txt")
+    use_text("books/a.txt")
+    write(CURLY, "course/notebooks/books/a.txt")
+    assert (load_text(), load_text("books/a.txt")) == (FRENCH, CURLY)
+
+
+def test_choosing_and_loading_describe_the_text_once(write, capsys):
+    use_text(write(FRENCH.encode("utf-8-sig")))
+    load_text()
+    assert capsys.readouterr().out.count("characters") == 1
+    assert load_corpus().encoding == "UTF-8"
+
+
 def test_a_text_over_the_limit_is_refused_unread(write, monkeypatch):
     assert reading.MAX_BYTES >= 200_000_000
     monkeypatch.setattr(reading, "MAX_BYTES", 100)
