@@ -1,5 +1,6 @@
 """Filling in the lessons' exercise cells, and writing the notebooks out."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from gptcourse.settings import course_folder
 from gptcourse.syllabus import LESSON, lesson_names, notebook_names, shipped_course
 
 GAP_LINE = "raise NotImplementedError  # your code here"
+OWN_CHECK = re.compile(r"""^@checks\(\s*["'](\w+)""", re.MULTILINE)
+NBGRADER_MARKER = re.compile(r"^( *)#+ *((?:BEGIN|END) SOLUTION) *$", re.MULTILINE)
 
 
 def current_course() -> Path:
@@ -74,11 +77,26 @@ def exercise_cells(notebook: NotebookNode) -> Iterator[tuple[NotebookNode, Exerc
             )
 
 
+def label_own_exercises(notebook: NotebookNode) -> None:
+    """Gives an instructor's check, answer and `check(...)` cells the metadata of their roles."""
+    code = [c for c in notebook.cells if c.cell_type == "code" and "nbgrader" not in c.metadata]
+    for cell in code:
+        cell.source = NBGRADER_MARKER.sub(r"\1# \2", cell.source)
+        for name in OWN_CHECK.findall(cell.source):
+            cell.metadata.tags = sorted({*tags(cell), "setup"})
+            for role, start in [("exercise", r"(def|class) +{}\b"), ("check", r"check\({}\)")]:
+                found = [c for c in code if re.search(f"(?m)^{start.format(name)}", c.source)]
+                if found and not any(c.metadata.get(role) == name for c in code):
+                    marked = (c for c in found if "BEGIN SOLUTION" in c.source)
+                    next(marked, found[0]).metadata[role] = name
+
+
 def lessons(course: Path, fill: Callable[[Exercise], str]) -> dict[str, NotebookNode]:
     """The notebooks by name, with no outputs, and `fill(exercise)` in each exercise cell."""
     notebooks = {name: read(course / "notebooks" / name) for name in lesson_names(course)}
     for notebook in notebooks.values():
         notebook.metadata.pop("widgets", None)
+        label_own_exercises(notebook)
         for cell in notebook.cells:
             if cell.cell_type == "code":
                 cell.update(outputs=[], execution_count=None)

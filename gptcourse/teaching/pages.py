@@ -28,6 +28,7 @@ def execute(
     """Fills in the outputs, as if the notebook had been opened at `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     client = NotebookClient(notebook, record_timing=False, shutdown_kernel="immediate")
+    client.extra_arguments = ["--IPKernelApp.log_level=ERROR"]  # it warns of TCP at every start
     try:
         # Cell by cell, because `client.execute` turns Ctrl-C into an error of the kernel's.
         with client.setup_kernel(cwd=str(path.parent), env=dict(environment)):

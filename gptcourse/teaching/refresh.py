@@ -6,6 +6,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+import solutions
 from gptcourse.catalog import exercises
 from gptcourse.errors import CourseError
 from gptcourse.files import write_atomically
@@ -34,6 +35,12 @@ def refresh(course: Path) -> list[str]:
     paths = [course / "notebooks" / name for name in lesson_names(course)]
     if not paths:
         raise CourseError(f"There are no lessons in {course / 'notebooks'}.")
+    here = course / "solutions" / "__init__.py"
+    if here.exists() and not here.samefile(solutions.__file__):
+        raise CourseError(
+            "The installed course is a copy, which doesn't see edits to this solutions/. "
+            "In this folder, run: pip install -e ."
+        )
     changed, edited, files = [], [], {}
     for path in paths:
         notebook = read(path)

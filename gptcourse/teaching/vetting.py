@@ -1,7 +1,6 @@
 """Telling an instructor what would go wrong with an edited lesson, before the students meet it."""
 
 import os
-import re
 from collections import Counter
 from pathlib import Path
 
@@ -41,9 +40,11 @@ def fault_in_metadata(code: list[NotebookNode]) -> str | None:
     for cell in code:
         start = repr(cell.source.strip().partition("\n")[0])
         if GAP.search(cell.source) and not cell.metadata.get("exercise"):
-            return f'the cell that starts {start} marks an answer, and needs "exercise": "NAME".'
-        if re.search(r"^@checks\(", cell.source, re.MULTILINE) and "setup" not in tags(cell):
-            return f"the cell that starts {start} defines a check, and needs the tag setup."
+            return f'the cell that starts {start} marks an answer that no @checks("NAME") names.'
+        if "setup" in tags(cell) and cell.metadata.keys() & {"exercise", "check"}:
+            return f"the cell that starts {start} is setup: move the answer and its check out."
+        if cell.metadata.keys() >= {"exercise", "check"}:
+            return f"the cell that starts {start} holds an answer: move its check to the next."
         if (name := cell.metadata.get("check")) and f"check({name})" not in cell.source:
             return f'the cell with "check": "{name}" must call check({name}).'
     found = Counter(
@@ -54,6 +55,8 @@ def fault_in_metadata(code: list[NotebookNode]) -> str | None:
     )
     for _, name in found:
         for role in ("exercise", "check"):
+            if role == "check" and not found[role, name]:
+                return f"{name} needs a cell that says check({name})."
             if (count := found[role, name]) != 1:
                 return f'one cell must have the metadata "{role}": "{name}", and {count} have.'
     if found and not any("setup" in tags(cell) for cell in code):

@@ -1,11 +1,14 @@
 """What `gptcourse class` tells an instructor about lessons that they have edited."""
 
+import re
+
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from gptcourse.cli import main
 from gptcourse.syllabus import lesson_names
+from gptcourse.teaching.classroom import grade_id
 from gptcourse.teaching.notebooks import exercise_cells, read
 
 CELLS = {
@@ -40,9 +43,9 @@ def add_lesson(course):
 @pytest.mark.parametrize(
     ("cell", "source", "metadata", "message"),
     [
-        ("judge", None, {}, "defines a check, and needs the tag setup"),
-        ("answer", None, {}, 'marks an answer, and needs "exercise"'),
-        ("check", None, {}, '"check": "double", and 0 have'),
+        ("answer", CELLS["answer"][0].replace("double", "twice"), {}, "that no @checks"),
+        ("answer", CELLS["answer"][0] + "\ncheck(double)", {"check": "double"}, "move its check"),
+        ("check", "pass", {}, "needs a cell that says check(double)"),
         ("check", "check(triple)", None, "must call check(double)"),
         ("imports", "check(double)", {"check": "double"}, "and 2 have"),
         ("imports", None, {}, "name 'check' is not defined"),
@@ -58,6 +61,38 @@ def test_an_exercise_that_could_earn_no_marks_is_refused(
     error = capsys.readouterr().err
     assert "08_Word-pairs.ipynb" in error and message in error and error.count("\n") == 1
     assert not (course / "class").exists()
+
+
+def test_an_exercise_needs_no_metadata_and_may_use_nbgraders_markers(add_lesson, course):
+    plain = {role: (source.replace("# ", "### "), {}) for role, (source, _) in CELLS.items()}
+    add_lesson(plain | {"imports": CELLS["imports"]})
+    assert main(["class", "class"]) == 0
+    cells = read(course / "class/source/08_Word-pairs/08_Word-pairs.ipynb").cells
+    assert [grade_id(cell) for cell in cells[-2:]] == ["answer-double", "double"]
+    assert grade_id(cells[-3]).startswith("setup-")
+
+
+def test_a_text_goes_with_the_assignments_that_read_one(add_lesson, course, capsys):
+    (course / "my book.md").write_bytes(("Déjà vu, once more.\r\n" * 50).encode("utf-16"))
+    add_lesson({"choice": ('use_text("../my book.md")\ntext = load_text()', {})})
+    add_lesson({}, "09_no_text.ipynb")
+    assert main(["class", "class"]) == 1
+    assert "--text FILE" in capsys.readouterr().err
+    assert main(["class", "class", "--text", "my book.md"]) == 0
+    copies = sorted(course.glob("class/source/*/my book.txt"))
+    assert [copy.parent.name for copy in copies] == ["01_tokenizer", "08_Word-pairs"]
+    for copy in copies:
+        assert copy.read_bytes() == "Déjà vu, once more.\n".encode() * 50
+        code = "\n".join(c.source for c in read(next(copy.parent.glob("*.ipynb"))).cells)
+        assert re.findall(r"(?m)^use_text\((.*?)\)", code) == ["'my book.txt'"]
+        assert code.index("use_text('my") < code.index("text = load_text()")
+
+
+def test_an_assignment_that_lags_behind_its_lesson_is_named(add_lesson, capsys):
+    for source in ("print(1)", "print(2)"):
+        add_lesson({"only": (source, {})})
+        assert main(["class", "class"]) == 0
+    assert capsys.readouterr().out.count("differ from your lessons: 08_Word-pairs.") == 1
 
 
 @pytest.mark.parametrize("command", ["class", "worked"])

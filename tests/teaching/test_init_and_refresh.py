@@ -75,6 +75,13 @@ def test_refresh_changes_nothing_that_is_up_to_date(course):
     assert [path.read_bytes() for path in paths] == before
 
 
+def test_refresh_refuses_solutions_that_are_not_the_installed_ones(course, capsys):
+    (course / "solutions").mkdir()
+    (course / "solutions" / "__init__.py").touch()
+    assert main(["refresh"]) == 1
+    assert "pip install -e" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("source", [OLD_STUB, ""])
 def test_refresh_replaces_an_old_stub_or_an_empty_cell(lesson, source):
     first_exercise(lesson, source)
