@@ -16,6 +16,7 @@ class BuildWithLessons(build_py):
     def run(self) -> None:
         super().run()
         if self.editable_mode:
+            self.run_command("install_data")  # which setuptools leaves out of an editable install
             return
         sys.path.insert(0, str(CHECKOUT))
         from gptcourse.teaching.layout import course_files
