@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import solutions
+from gptcourse.errors import CourseError
 
 STAGES = ("tokenizer", "batching", "attention", "block", "model", "training", "generation")
 GAP = re.compile(r"^( *)# BEGIN SOLUTION\n(.*?)^ *# END SOLUTION$\n?", re.MULTILINE | re.DOTALL)
@@ -49,6 +50,9 @@ def exercises() -> dict[str, Exercise]:
                 marked = "".join(lines[first - 1 : (node.end_lineno or first) + 1]).rstrip()
                 if GAP.search(marked):
                     if node.name in found:  # answers are checked and saved by name
-                        raise ValueError(f"{found[node.name].module} has a {node.name} already.")
+                        raise CourseError(
+                            f"{found[node.name].module} already has an exercise called "
+                            f"{node.name}. Rename the one in solutions.{module}."
+                        )
                     found[node.name] = Exercise(node.name, f"solutions.{module}", marked)
     return found

@@ -8,7 +8,15 @@ from nbformat import NotebookNode
 from gptcourse.teaching.notebooks import as_text, lessons
 from gptcourse.teaching.pictures import picture_files
 
-READING = ("README.md", "data/README.md", "docs/**/*.md", "docs/**/*.png", "docs/**/*.svg")
+READING = (
+    "README.md",
+    "CHANGELOG.md",
+    "LICENSE",
+    "data/README.md",
+    "docs/**/*.md",
+    "docs/**/*.png",
+    "docs/**/*.svg",
+)
 
 
 def course_files(course: Path) -> dict[str, str | bytes]:
