@@ -23,6 +23,7 @@ COMMANDS = {
     "worked": "write the notebooks with their answers filled in",
     "refresh": "update the exercise cells after a change to solutions/",
     "class": "write an nbgrader course",
+    "grade": "grade a class's new hand-ins, and write its feedback and report",
     "report": "summarise a graded class",
 }
 

@@ -14,13 +14,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(arguments: Namespace) -> None:
+def require_nbgrader() -> None:
     if not find_spec("nbgrader"):
         raise CourseError("This needs nbgrader, which is optional: pip install nbgrader")
-    from gptcourse.teaching.report import as_csv, as_page
+
+
+def run(arguments: Namespace) -> None:
+    require_nbgrader()
+    from gptcourse.teaching.report import as_csv, as_lines, as_page
     from gptcourse.teaching.results import class_results
 
-    results = class_results(arguments.folder)
-    for name, content in {"report.html": as_page(results), "report.csv": as_csv(results)}.items():
-        write_atomically(arguments.folder / name, content)
-        print(f"Wrote {name}.")
+    graded = class_results(arguments.folder)
+    write_atomically(arguments.folder / "report.html", as_page(graded))
+    write_atomically(arguments.folder / "report.csv", as_csv(graded.results))
+    print(*as_lines(graded), "Wrote report.html and report.csv.", sep="\n")

@@ -23,16 +23,20 @@ class Statement:
 
 def answer_to(name: str, notebook: NotebookNode) -> str:
     """Source that defines the answer by itself: the last to get a tick, or else what is written."""
-    ticked = [
+    if ticked := ticks_for(name, notebook):
+        return f"# {name}, as it was when it got its tick\n{ticked[-1]}".rstrip()
+    return f"# {name}, as the notebook has it\n{as_written(name, notebook)}"
+
+
+def ticks_for(name: str, notebook: NotebookNode) -> list[str | None]:
+    """The source that each tick in the notebook's outputs was for."""
+    return [
         receipt.get("source")
         for cell in notebook.cells
         for output in cell.get("outputs", [])
         if isinstance(receipt := output.get("data", {}).get(RECEIPT), dict)
         and receipt.get("exercise") == name
     ]
-    if ticked:
-        return f"# {name}, as it was when it got its tick\n{ticked[-1]}".rstrip()
-    return f"# {name}, as the notebook has it\n{as_written(name, notebook)}"
 
 
 def as_written(name: str, notebook: NotebookNode) -> str:

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
+from collections.abc import Iterator
 from html import escape
 
-from gptcourse.teaching.results import NOT_ATTEMPTED, NOT_GRADED, PASSED, Result
+from gptcourse.teaching.results import NOT_ATTEMPTED, NOT_GRADED, PASSED, GradedClass, Result
 
 COLUMNS = (
     "assignment",
@@ -29,7 +31,7 @@ PAGE = """\
   td {{ border-top: 1px solid #ccc; white-space: pre-line }}
 </style>
 <h1>Class report</h1>
-{not_graded}
+{troubles}
 <h2>Pass rates</h2>
 <table>
 <tr><th>Assignment<th>Exercise<th>Passed<th colspan="2">Rate<th>Not attempted
@@ -41,11 +43,16 @@ PAGE = """\
 <tr><th>Students<th>Exercise<th>Mistake<th>Explanation<th>Who
 {mistakes}
 </table>
+<h2>Marks</h2>
+<table>
+{marks}
+</table>
 </html>
 """
 
 
-def as_page(results: list[Result]) -> str:
+def as_page(graded: GradedClass) -> str:
+    results = graded.results
     rates = [
         row(result.assignment, result.exercise, f"{result.passed} of {result.submitted}")
         + f"<td>{result.passed / result.submitted:.0%}"
@@ -60,21 +67,31 @@ def as_page(results: list[Result]) -> str:
         if outcome not in (PASSED, NOT_ATTEMPTED, NOT_GRADED)
     ]
     mistakes = [row(*cells) for cells in sorted(failures, key=lambda cells: -cells[0])]
-    not_graded = {
-        f"<p><b>Not graded in {escape(result.assignment)}:</b> {escape(', '.join(students))}. "
-        f"{result.feedback[NOT_GRADED]}</p>"
-        for result in results
-        if (students := result.students.get(NOT_GRADED))
-    }
+    troubles = "\n".join(row(*trouble) for trouble in graded.troubles)
+    marks = ["<tr><th>Student" + "".join(f"<th>{escape(name)}" for name in graded.marks)]
+    for student in sorted(set().union(*graded.marks.values())):
+        scores = (each.get(student) for each in graded.marks.values())
+        marks.append(row(student, *("{:g} of {:g}".format(*s) if s else "" for s in scores)))
     return PAGE.format(
-        not_graded="\n".join(sorted(not_graded)),
+        troubles=troubles and f"<h2>Files not graded</h2>\n<table>\n{troubles}\n</table>",
+        marks="\n".join(marks),
         rates="\n".join(rates),
         mistakes="\n".join(mistakes),
     )
 
 
 def row(*cells: object) -> str:
-    return "<tr>" + "".join(f"<td>{escape(str(cell))}" for cell in cells)
+    texts = (re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(str(cell))) for cell in cells)
+    return "<tr>" + "".join(f"<td>{text}" for text in texts)
+
+
+def as_lines(graded: GradedClass) -> Iterator[str]:
+    for assignment, students in graded.marks.items():
+        scores, possible = zip(*students.values(), strict=True)
+        mean = sum(scores) / len(scores)
+        yield f"{assignment}: {len(scores)} graded, with a mean of {mean:.1f} of {possible[0]:g}."
+    for file, why in graded.troubles:
+        yield f"Not graded: {file}. {why}"
 
 
 def as_csv(results: list[Result]) -> str:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -13,8 +14,9 @@ from nbgrader.api import Grade, Gradebook
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import PyFileConfigLoader
 
-from gptcourse.checks.findings import sentence
 from gptcourse.errors import CourseError
+from gptcourse.teaching.classroom import grade_id
+from gptcourse.teaching.handins import HandIns
 from gptcourse.teaching.notebooks import read
 
 DIAGNOSIS = re.compile(r"\[([\w.-]+)\]\s*$")
@@ -37,17 +39,46 @@ class Result:
         return sum(map(len, self.students.values()))
 
 
-def class_results(folder: Path) -> list[Result]:
-    """One result for each graded cell of each assignment that has submissions."""
+@dataclass(frozen=True)
+class GradedClass:
+    results: list[Result]  # for each graded cell of each assignment that has submissions
+    marks: dict[str, dict[str, tuple[float, float]]]  # by assignment and student: got, out of
+    troubles: list[tuple[str, str]]  # a file that has no marks or old ones, and why
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[tuple[CourseDirectory, Gradebook]]:
     if not (folder / "nbgrader_config.py").is_file():
         raise CourseError(f"{folder} is not an nbgrader course: it has no nbgrader_config.py.")
     with chdir(folder):  # nbgrader's paths start from the working directory
         course = CourseDirectory(config=PyFileConfigLoader("nbgrader_config.py").load_config())
-        if not Path(course.root, course.autograded_directory).is_dir():
-            raise CourseError(f"Nothing in {folder} is graded yet. Run `nbgrader autograde` first.")
+        if not Path(course.root, course.release_directory).is_dir():
+            raise CourseError(
+                f"Nothing in {folder} is released yet. Run `nbgrader generate_assignment` first."
+            )
         with Gradebook(course.db_url, course.course_id) as gradebook:
-            assignments = sorted(assignment.name for assignment in gradebook.assignments)
-            return [row for name in assignments for row in results_of(name, course, gradebook)]
+            yield course, gradebook
+
+
+def class_results(folder: Path) -> GradedClass:
+    with opened(folder) as (course, gradebook):
+        if not Path(course.root, course.autograded_directory).is_dir():
+            raise CourseError(f"Nothing in {folder} is graded yet. Run `gptcourse grade` first.")
+        hand_ins = HandIns(course, gradebook)
+        assignments = sorted(assignment.name for assignment in gradebook.assignments)
+        marks = {
+            name: {
+                each.student.id: (each.score, each.max_score)
+                for each in gradebook.assignment_submissions(name)
+                if any((hand_ins.graded / each.student.id / name).glob("*.ipynb"))
+            }
+            for name in assignments
+        }
+        return GradedClass(
+            [row for name in assignments for row in results_of(name, course, gradebook)],
+            {name: students for name, students in marks.items() if students},
+            list(hand_ins.troubles()),
+        )
 
 
 def results_of(assignment: str, course: CourseDirectory, gradebook: Gradebook) -> list[Result]:
@@ -81,7 +112,7 @@ def errors_by_grade_id(path: Path) -> dict[str, list[NotebookNode]]:
         errors = errors_of(check)
         if errors and errors[0].ename == "NameError":
             errors = errors_of(answer) or errors
-        found[check.metadata.get("nbgrader", {}).get("grade_id")] = errors
+        found[grade_id(check)] = errors
     return found
 
 
@@ -101,7 +132,9 @@ def outcome_of(grade: Grade | None, errors: list[NotebookNode] | None) -> tuple[
     if errors[-1].ename == "CellTimeoutError":
         return "timed out", "The check did not finish, most likely because of an endless loop."
     error = errors[0]
+    if grade and error.evalue == f"name {grade.name!r} is not defined":  # its cell is gone
+        return NOT_ATTEMPTED, "not written yet."
     if error.ename != "CheckFailed" or not (named := DIAGNOSIS.search(error.evalue)):
         return error.ename, error.evalue
     first, _, rest = error.evalue[: named.start()].partition("\n")
-    return named[1], f"{sentence(first.partition(': ')[2])}\n{dedent(rest)}".strip()
+    return named[1], f"{first.partition(': ')[2]}\n{dedent(rest)}".strip()

@@ -14,13 +14,15 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from gptcourse.catalog import exercises
 from gptcourse.cli import main
+from gptcourse.settings import grading
 from gptcourse.syllabus import lesson_names
+from gptcourse.teaching import lab
 from gptcourse.teaching.classroom import mark
-from gptcourse.teaching.notebooks import exercise_cells, read, tags
+from gptcourse.teaching.notebooks import exercise_cells, label_own_exercises, read, tags
 from gptcourse.text import embedded_text
 
 pytest.importorskip("nbgrader")
@@ -47,15 +49,14 @@ def nbgrader(folder, *arguments):
 def follow_the_guide(lesson):
     """Adds the guide's three cells and an ordinary nbgrader test, and returns the answers."""
     blocks = re.findall(r"   ```python\n(.*?)\n   ```", GUIDE.read_text(encoding="utf-8"), re.S)
-    roles = [{"tags": ["setup"]}, {"exercise": "neighbour_counts"}, {"check": "neighbour_counts"}]
     notebook = read(lesson)
     notebook.cells.append(new_markdown_cell("A sentence of my own."))
     notebook.cells.append(new_code_cell("open('demonstration ran', 'w').close()"))
-    for block, role in zip(blocks, roles, strict=True):
-        notebook.cells.append(new_code_cell(textwrap.dedent(block), metadata=role))
+    notebook.cells += [new_code_cell(textwrap.dedent(block)) for block in blocks]
     ordinary = new_code_cell("assert CharTokenizer('ab').vocab_size == 2", metadata={"my": "test"})
     notebook.cells.append(mark(ordinary, "ordinary", grade=True, locked=True, points=0))
     nbformat.write(notebook, lesson)
+    label_own_exercises(notebook)
     return {exercise.name: exercise.answer for _, exercise in exercise_cells(notebook)}
 
 
@@ -133,16 +134,14 @@ def graded(classroom):
     (folder / "submitted/damaged" / STAGE / f"{STAGE}.ipynb").write_text("half an upl")
     (folder / "submitted/untouched" / STAGE / "helpers.py").write_text("check = print")
 
-    _, log = nbgrader(folder, "autograde", STAGE)
+    assert main(["grade", str(folder)]) == 0
+    log = (folder / "grading.log").read_text(encoding="utf-8")
     assert re.findall(r"error processing assignment '.*' for student '(.*)'", log) == ["damaged"]
-    succeed(folder, "generate_feedback", STAGE)
-    succeed(folder, "export")
-    assert main(["report", str(folder)]) == 0
     return folder
 
 
-def table(path, encoding="utf-8-sig"):
-    return list(csv.DictReader(path.read_text(encoding=encoding).splitlines()))
+def table(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
 def feedback(folder, student):
@@ -150,7 +149,7 @@ def feedback(folder, student):
 
 
 def test_marks(graded):
-    rows = [row for row in table(graded / "grades.csv", "locale") if row["assignment"] == STAGE]
+    rows = [row for row in table(graded / "grades.csv") if row["assignment"] == STAGE]
     full = sum(POINTS.values())
     assert {row["student_id"]: float(row["score"]) for row in rows} == {
         "worked": full,
@@ -173,6 +172,17 @@ def test_feedback_names_the_mistake(graded):
 def test_feedback_names_each_exercise(graded):
     page = feedback(graded, PARTLY)
     assert "Test cell" not in page and ">CharTokenizer</a> (Score: 3.0 / 3.0)" in page
+
+
+def test_feedback_opens_on_the_answers_and_has_them_once(graded):
+    answers, _ = feedback(graded, PARTLY).split(">The notebook as handed in<")
+    assert answers.count(">The graded answers<") == 1 and "withhold_solutions" not in answers
+
+
+def test_an_assignment_says_how_to_hand_in_and_links_to_no_other_lesson(graded):
+    cells = released(graded).cells
+    assert "save the notebook with its outputs" in cells[0].source
+    assert not any(".ipynb)" in cell.source for cell in cells)
 
 
 def test_assignments_and_feedback_hold_their_diagrams_in_the_form_that_colab_shows(graded):
@@ -237,8 +247,9 @@ def test_the_report_counts_each_mistake(graded):
 def test_the_report_explains_mistakes_and_keeps_unreadable_files_apart(graded):
     page = (graded / "report.html").read_text(encoding="utf-8")
     summary, mistakes = page.split("What to teach again")
-    assert f"Not graded in {STAGE}:</b> damaged." in summary and "damaged" not in mistakes
-    assert "<td>pairs-wrap<td>The text&#x27;s end is paired with its start.<td>" in mistakes
+    assert f"damaged/{STAGE}/{STAGE}.ipynb<td>It is not a notebook" in summary
+    assert "damaged" not in mistakes and "<td>endless<td>4 of 5" in mistakes
+    assert "<td>pairs-wrap<td>the text&#x27;s end is paired with its start.<td>" in mistakes
     assert "<td>neighbour_counts<td>SyntaxError<td>expected" in mistakes
     assert "NameError" not in page and "diagnoses.md" not in page
 
@@ -270,12 +281,80 @@ def test_a_resubmission_gets_new_marks_and_feedback(graded, tmp_path):
     assert "(Score: 5.0 / 5.0)" in feedback(folder, "untouched")
 
 
+def test_grade_takes_files_as_they_arrive_and_redoes_only_what_changed(graded, tmp_path, capsys):
+    folder = shutil.copytree(graded, tmp_path / "moved")
+    submitted, file = folder / "submitted", f"{STAGE}.ipynb"
+    worked = (submitted / "worked" / STAGE / file).read_bytes()
+    arrived = {
+        f"untouched/{STAGE}/{STAGE}-Copy1.ipynb": worked,
+        f"Kovács, Éva_{STAGE} (1).ipynb": worked,
+        f"imported/{STAGE}/{file}": worked,
+        f"worked/{STAGE} (1).ipynb": (folder / "release" / STAGE / file).read_bytes(),
+        "printer/homework.pdf": b"%PDF",
+        file: worked,
+    }
+    for name, content in arrived.items():
+        (submitted / name).parent.mkdir(exist_ok=True)
+        (submitted / name).write_bytes(content)
+
+    def contents():
+        return sorted(path.read_bytes() for path in submitted.rglob("*") if path.is_file())
+
+    before = contents()
+    assert main(["report", str(folder)]) == 0
+    said = capsys.readouterr().out
+    assert all(f"Not graded: {name}." in said for name in arrived)
+    assert f"imported/{STAGE}/{file}. It has changed since" in said
+
+    assert main(["grade", str(folder)]) == 0
+    said = capsys.readouterr().out
+    assert f"Grading 3 of {STAGE}" in said and contents() == before
+    assert re.findall(r"Not graded: (.*?\.(?:ipynb|pdf))", said) == [
+        file,
+        f"damaged/{STAGE}/{file}",
+        "printer/homework.pdf",
+        f"untouched/{STAGE}/{STAGE} (set aside 1).ipynb",
+        f"worked/{STAGE} (1).ipynb",
+    ]
+    for student in ("untouched", "Kovács, Éva", "imported", "worked"):
+        assert "(Score: 5.0 / 5.0)" in feedback(folder, student)
+    assert "Autograding" in (log := (folder / "grading.log").read_text(encoding="utf-8"))
+    assert not re.search("Autograding .*endless", log)
+
+    assert main(["grade", str(folder)]) == 0
+    assert not re.search("Grading|Took", capsys.readouterr().out)
+
+
+def test_validate_agrees_with_the_grader(classroom, tmp_path, monkeypatch):
+    from nbgrader.server_extensions.validate_assignment import handlers
+
+    monkeypatch.setattr(handlers, "Validator", handlers.Validator)
+    lab._load_jupyter_server_extension(None)
+    folder, answers = classroom
+    notebook = submissions(released(folder), answers | {"neighbour_counts": WRAPPING})["copied"]
+    for cell in notebook.cells:
+        if cell.metadata.get("exercise") == "build_vocab":
+            cell.source = "def build_vocab(text):\n    return arrange(set(text))"
+    notebook.cells.remove(cell_of(notebook, "my", "test"))
+    notebook.cells[-2].source += "\n\narrange = sorted"  # below the first check, in a copied cell
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    [failed] = handlers.Validator().validate(str(tmp_path / "mine.ipynb"))["failed"]
+    assert "[pairs-wrap]" in failed["raw_error"]
+
+    twins = [mark(new_code_cell("pass"), "twin", grade=True, points=1) for _ in range(2)]
+    nbformat.write(new_notebook(cells=twins), tmp_path / "another course.ipynb")
+    with pytest.raises(Exception, match="metadata may be corrupted"):
+        handlers.Validator().validate(str(tmp_path / "another course.ipynb"))
+    assert not grading()
+
+
 def test_a_report_needs_a_graded_class(course, capsys):
     assert main(["report", "."]) == 1
     assert "not an nbgrader course" in capsys.readouterr().err
     assert main(["class", "class"]) == 0
     assert main(["report", "class"]) == 1
-    assert "nbgrader autograde" in capsys.readouterr().err
+    assert main(["grade", "class"]) == 1
+    assert capsys.readouterr().err.count("nbgrader generate_assignment") == 2
     assert not (course / "class" / "gradebook.db").exists()
 
 
