@@ -34,6 +34,7 @@ from gptcourse.work.portable import on_cpu
 
 hints_given: Counter[str] = Counter()
 MOST_PRINTED = 12  # lines
+UNCALLED = "Pass the function or class itself, without calling it: check(f), and not check(f(x))."
 
 
 class CheckFailed(AssertionError):
@@ -68,7 +69,7 @@ class Attempt:
 def check(obj: Any) -> None:
     """Tests your answer to an exercise, and saves it if it is right."""
     if not callable(obj):
-        raise CourseError("check takes the function or class itself, as in check(Head).")
+        raise CourseError(UNCALLED)
     name = name_of(obj)
     noise = io.StringIO()
     with redirect_stdout(noise), redirect_stderr(noise), torch.random.fork_rng(devices=[]):
@@ -235,7 +236,7 @@ def not_attempted(name: str, message: str) -> None:
 def name_of(obj: Any) -> str:
     name = obj if isinstance(obj, str) else getattr(obj, "__name__", None)
     if name is None:
-        raise CourseError("Pass the function or class itself, without calling it: check(Head).")
+        raise CourseError(UNCALLED)
     if name not in exercises():
         try:
             checks.hints(name)  # an instructor's exercise has a check, but no reference answer

@@ -15,6 +15,7 @@ from gptcourse.checks.probes import (
     pair,
     same_gradients,
     suggest_guard,
+    suggest_seeded,
     tensor,
     unless_slow,
 )
@@ -200,6 +201,7 @@ def check_get_batch(get_batch: Any) -> None:
     else:
         with other_sizes("data that holds just one window"):
             window_starts(get_batch, data[: T + 1], 1, T)
+    suggest_seeded(lambda: call(get_batch, data, T, B)[0])
     suggest_guard("D-too-small", "`data` is too short for a window", get_batch, data[:T], T, B)
 
 

@@ -78,7 +78,9 @@ def source_of(name: str, functions: list[FunctionType]) -> str:
     """Where an answer should get a name that it reads and has not set."""
     for init in (function.__code__ for function in functions if function.__name__ == "__init__"):
         kept = (step.argval for step in dis.get_instructions(init) if step.opname == "STORE_ATTR")
-        if name in (*init.co_varnames, *init.co_cellvars, *kept):
+        if name in kept:
+            return f"`__init__` keeps it as `self.{name}`. Read it with the `self.` every time."
+        if name in (*init.co_varnames, *init.co_cellvars):
             return (
                 f"`__init__` has it. Keep it there as `self.{name}`, and read it with the `self.` "
                 "every time."

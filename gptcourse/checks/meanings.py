@@ -14,6 +14,9 @@ MEANINGS_BY_LINE = [
     ("X-join", r"\(\d+, \d+, \d+, \d+\) tensor|stack\(", r"mat1 and mat2 shapes",
      "A linear layer needs an input whose last axis is its n_in. How did you join the pieces? "
      "`torch.stack` adds a new axis, and `torch.cat` lengthens one that is already there."),
+    ("X-star", r"^(?!.*(@|matmul)).*(\.m?T ?\* |\* ?([\w.]+\.(m?T\b|transpose)|self\.value\(|v\b))",
+     r"must match the size",
+     "`*` multiplies entry by entry, so it needs two shapes that match. A matrix product is `@`."),
     ("X-values-indices", r"topk\(|\.sort\(|torch\.return", r"tuple indices must",
      "`topk` and `sort` return a pair. Pick its `.values` or its `.indices`, and index that."),
     ("X-tuple", r"named_\w+\(|: \('\w", r"'tuple' object has no attr",
@@ -31,6 +34,8 @@ MEANINGS = [
      "An nn.ModuleList only holds modules and cannot be called. Loop over it and call each one."),
     ("X-name", r"UnboundLocalError: .*variable '(\w+)'",
      r"`\1` is read before it has a value. Is there a path through your code that never sets it?"),
+    ("X-xor", r"bitwise_xor|operand type\(s\) for \^",
+     "In Python, `^` is not a power. Write `**`, as in `x**2`."),
     ("X-recursion", r"RecursionError",
      "Your code calls itself without end. Did you mean to call one of its parts?"),
     ("X-none", r"(?<!=)NoneType",  # torch lists the options that a call left out as dtype=NoneType

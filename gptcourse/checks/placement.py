@@ -18,9 +18,9 @@ from gptcourse.checks.findings import ATTEMPT, Mistake, advise, require
 from gptcourse.work.origin import home_of, reached_from
 
 REMEDY = (
-    "Make a tensor where its input is, with `device=x.device`: a device that is named or stored "
-    "doesn't follow the model. A tensor that is made in `__init__` follows it only as an "
-    "nn.Parameter, or through `self.register_buffer(name, tensor)`."
+    "Make a tensor where its input is: for an input called x, with `device=x.device`. A device "
+    "that is named or stored doesn't follow the model. A tensor that is made in `__init__` follows "
+    "it only as an nn.Parameter, or through `self.register_buffer(name, tensor)`."
 )
 
 

@@ -100,6 +100,18 @@ def raised(function: Any, *args: Any) -> BaseException | None:
     return None
 
 
+def suggest_seeded(draw: Callable[[], Any]) -> None:
+    """Advises against random numbers that torch's seed doesn't govern."""
+    with torch.random.fork_rng(devices=[]):
+        first = tensor(draw())
+    if not torch.equal(first, tensor(draw())):
+        advise(
+            "X-unseeded",
+            "`torch.manual_seed` can't repeat your draws, so seeded cells and training runs will "
+            "differ each time. Draw with torch, and not with `random` or NumPy.",
+        )
+
+
 def suggest_guard(diagnosis: str, case: str, function: Any, *args: Any) -> None:
     if not isinstance(raised(function, *args), ValueError | AssertionError):
         advise(diagnosis, f"optional, beyond the task: raise a clear ValueError when {case}.")

@@ -18,6 +18,7 @@ from gptcourse.checks.probes import (
     keeps_input,
     other_sizes,
     row,
+    suggest_seeded,
     tensor,
 )
 from gptcourse.checks.registry import checks
@@ -274,3 +275,4 @@ def check_sample_next(sample_next: Any) -> None:
     check_sampler(lambda logits, **given: goes_into_the_model(call(sample_next, logits, **given)))
     for options in ((0.5, None), (1.0, 3), (0, 3)):
         keeps_input(sample_next, LOGITS, *options)
+    suggest_seeded(lambda: call(sample_next, LOGITS.repeat(20, 1)))

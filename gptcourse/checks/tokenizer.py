@@ -151,7 +151,8 @@ def check_decode(tokenizer: Any, text: str) -> None:
             when="KeyError",
         ):
             back = call(tokenizer.decode, ids)
-        evidence = f"The ids of {piece[:14]!r} came back as {back!r:.60}."
+        shown = repr(back[:40]) if isinstance(back, str) else describe(back)
+        evidence = f"The ids of {piece[:14]!r} came back as {shown}."
         require(
             isinstance(back, str),
             "T-decode-list",
