@@ -5,6 +5,7 @@ uses the learner's `Head`, and so that the result can be exported as it stands.
 import ast
 import builtins
 import inspect
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache, partial
 from importlib import import_module
@@ -40,10 +41,12 @@ def whose(saved: Saved) -> str:
         line += " The other parts are the reference's." * bool(others)
     elif not yours or not others:
         line = "Every part is yours." if yours else "Every part is the reference's so far."
-    elif len(others) < len(yours):
+    elif len(others) <= 3:
         line = f"From the reference: {in_brief(others)}. The other {len(yours)} parts are yours."
     else:
         line = f"Yours: {in_brief(yours)}. The other {len(others)} parts are the reference's."
+    if noisy := [name for name in yours if re.search(r"(?m)^\s*print\(", saved.parts[name])]:
+        line += f" There is a `print` in your {', '.join(noisy)}."
     for name, cause in saved.broken.items():
         line += f" Your saved {name} no longer loads ({cause}): check it again."
     return line

@@ -11,6 +11,7 @@ from gptcourse.work.assembly import core_exercises
 from gptcourse.work.parts import saved_parts
 
 WIDTH = 80  # Jupyter would break a longer line, in the middle of a name
+PATH = ("kv_cache", "llama", "fine_tuning", "rewards")  # the follow-ups that come in an order
 
 
 def by_notebook() -> dict[str, list[str]]:
@@ -25,10 +26,11 @@ def by_notebook() -> dict[str, list[str]]:
 
 
 def progress() -> None:
-    """Prints each exercise as done or open, and what comes next."""
-    saved, groups = saved_parts(), by_notebook()
-    margin = max(map(len, groups))
-    for title, members in groups.items():
+    """Prints the course's exercises, and those of each follow-up begun, as done or open."""
+    saved, groups, core = saved_parts(), by_notebook(), core_exercises()
+    shown = {title: names for title, names in groups.items() if {*core, *saved.parts} & {*names}}
+    margin = max(map(len, shown))
+    for title, members in shown.items():
         for state, done in (("✓ done", True), ("· open", False)):
             if names := ", ".join(name for name in members if (name in saved.parts) == done):
                 start, title = f"{title:<{margin}}  {state}  ", ""
@@ -36,9 +38,12 @@ def progress() -> None:
                 say(textwrap.fill(names, WIDTH, initial_indent=start, subsequent_indent=indent))
     for name, cause in saved.broken.items():
         say(f"{name} is open because your saved answer no longer loads ({cause}).")
-    core = core_exercises()
     if still_open := [name for name in core if name not in saved.parts]:
-        following = f"{still_open[0]}, in notebook {exercises()[still_open[0]].stage}"
+        following = f"Next: {still_open[0]}, in notebook {exercises()[still_open[0]].stage}"
     else:
-        following = "export your repository, at the end of notebook 7"
-    say(f"\n{len(core) - len(still_open)} of {len(core)} done. Next: {following}.")
+        following = "Notebook 7 ends with how to export your repository"
+    say(f"\n{len(core) - len(still_open)} of {len(core)} done. {following}.")
+    waiting = [t.removeprefix("extras/") for t, names in groups.items() if names and t not in shown]
+    if waiting and (not still_open or saved.parts.keys() - core):
+        waiting.sort(key=lambda title: PATH.index(title) if title in PATH else len(PATH))
+        say(textwrap.fill(f"Follow-ups not begun, in extras/: {', '.join(waiting)}.", WIDTH))

@@ -62,6 +62,7 @@ def test_one_short_line_says_whose_parts_are_in_it_at_every_point_of_the_course(
     assert lines[0].startswith("Yours: build_vocab. ")
     line = lines[core_exercises().index("average_past")]
     assert line.startswith("Yours: all of notebooks 1, 2; average_past. ")
+    assert lines[core_exercises().index("Head")].startswith("Yours: all of notebooks 1, 2, 3. ")
     assert lines[-2].startswith("From the reference: generate. ")
     assert lines[-1] == "Every part is yours."
 
@@ -127,12 +128,28 @@ def test_progress_shows_what_is_done_and_what_comes_next(capsys):
         [name.strip() for _, state, names in rows if state == mark for name in names.split(",")]
         for mark in ("✓ done", "· open")
     )
-    assert done == ["build_vocab", "Head"] and sorted(done + still_open) == sorted(exercises())
+    assert done == ["build_vocab", "Head"] and sorted(done + still_open) == sorted(core_exercises())
     assert max(map(len, table.splitlines())) <= 80
     titles = {title for title, _, _ in rows} - {"", "other"}
-    assert {"01_tokenizer", "extras/kv_cache"} <= titles
+    assert "01_tokenizer" in titles
     assert all((Path(__file__).parents[2] / "notebooks" / f"{t}.ipynb").exists() for t in titles)
     assert last.endswith("Next: CharTokenizer, in notebook 1.\n")
+
+
+def test_progress_shows_a_follow_up_once_begun_and_names_the_rest_in_their_order(capsys):
+    for name in [*core_exercises(), "RMSNorm"]:
+        save_part(name, f"def {name}(): pass\n")
+    main(["progress"])
+    table, _, last = capsys.readouterr().out.partition("\n\n")
+    assert re.findall(r"extras/\w+", table) == ["extras/llama"] and "SwiGLU" in table
+    assert "extras/: kv_cache, fine_tuning, rewards, byte_pair_encoding," in " ".join(last.split())
+
+
+def test_a_print_that_is_left_in_is_named_where_it_will_run(capsys):
+    save_part("build_vocab", "def build_vocab(text):\n    print(text)\n")
+    save_part("split_data", "def split_data(data):\n    pass  # print(data)\n")
+    mine()
+    assert capsys.readouterr().out.endswith("There is a `print` in your build_vocab.\n")
 
 
 def test_kept_source_outlives_later_edits_and_is_refused_if_changed():
