@@ -1,6 +1,6 @@
 """What the page and the export share: which run to show, and what can be said of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gptcourse.errors import CourseError
@@ -35,6 +35,12 @@ def open_run(folder: str | Path) -> Run:
     """With its losses measured afresh, if it is too old to have recorded them."""
     run = load_run(folder)
     return run if run.record.baselines else load_run(folder, text_of(run.folder, run.record))
+
+
+def titled(run: Run, title: str | None) -> Run:
+    """The run as it is to be published: with `title` in place of the name of its text's file."""
+    title = " ".join((title or "").split())
+    return replace(run, record=replace(run.record, text_name=title)) if title else run
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from gptcourse.page.making import html
 from gptcourse.runs import Run
 from gptcourse.runs.choosing import text_of
 from gptcourse.settings import as_path
-from gptcourse.showing import facts_of, origin
+from gptcourse.showing import facts_of, origin, titled
 from gptcourse.text import load_corpus, text_hash
 from gptcourse.work.assembly import whose
 from gptcourse.work.parts import saved_parts
@@ -21,15 +21,21 @@ from gptcourse.work.repository import code_files
 IGNORED = "__pycache__/\n.pytest_cache/\n.venv/\n"
 
 
-def export(folder: str | Path, include_text: bool = False, run: str | Path | None = None) -> None:
+def export(
+    folder: str | Path,
+    include_text: bool = False,
+    run: str | Path | None = None,
+    title: str | None = None,
+) -> None:
     """Makes `folder` a repository that needs nothing from this course. Overwrites nothing.
 
     The weights are those of `run`, or else of the best run that suits the learner's code.
+    `title` is what the README and the page call the text, in place of its file's name.
     """
     folder = as_path(folder).resolve()
     require_vacant(folder)
     found, saved = best_that_suits() if run is None else suitable(run), saved_parts()
-    shipped = found if isinstance(found, Run) else None
+    shipped = titled(found, title) if isinstance(found, Run) else None
     files: dict[str, str | bytes] = {".gitignore": IGNORED + "input.txt\n" * (not include_text)}
     files |= code_files(saved, settings(shipped.record) if shipped else {})
     notes = [whose(saved)]

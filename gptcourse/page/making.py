@@ -13,7 +13,7 @@ from gptcourse.page import runtime
 from gptcourse.page.curve import curve
 from gptcourse.runs import Run
 from gptcourse.settings import as_path, work_folder
-from gptcourse.showing import candidates, facts_of, open_run, origin
+from gptcourse.showing import candidates, facts_of, open_run, origin, titled
 from gptcourse.work import load_source
 from gptcourse.work.assembly import assemble
 from gptcourse.work.authorship import authors_of
@@ -22,15 +22,20 @@ from gptcourse.work.parts import saved_parts
 SIGNATURE = '<meta name="generator" content="gptcourse page">'
 
 
-def page(out: str | Path | None = None, run: str | Path | None = None) -> None:
-    """Writes the page of `run`, or else of the best run. Replaces no file but an earlier page."""
+def page(
+    out: str | Path | None = None, run: str | Path | None = None, title: str | None = None
+) -> None:
+    """Writes the page of `run`, or else of the best run. Replaces no file but an earlier page.
+
+    `title` is what the page calls the text, in place of its file's name.
+    """
     out = (work_folder() / "page.html" if out is None else as_path(out)).resolve()
     require_replaceable(out)
     folder = run or next(iter(candidates()), None)
     if folder is None:
         raise CourseError("There is no run yet. Train in notebook 6, or with `gptcourse train`.")
     shown = open_run(folder)
-    write_atomically(out, html(shown))
+    write_atomically(out, html(titled(shown, title)))
     print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB). Open it in a browser.")
     print(origin(shown))
 
@@ -90,7 +95,8 @@ def html(run: Run) -> bytes:
 def example(run: Run) -> str:
     """A prompt to open on: a short word that the model wrote, since the text stays private."""
     words = re.findall(r"\b[^\W\d_]{3,8}\b", run.after)
-    return max(words, key=lambda word: (word[0].isupper(), words.count(word)), default="")
+    repeated = [word for word in words if words.count(word) > 1]  # and so probably a real word
+    return max(repeated or words, key=lambda w: (w[0].isupper(), words.count(w)), default="")
 
 
 def authors(run: Run) -> tuple[list[str], list[str]]:

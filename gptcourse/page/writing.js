@@ -27,8 +27,17 @@ function numberIn(name, isValid, rule) {
   return Number(typed);
 }
 
+// A quotation mark that the model lacks becomes a form of it that it has, as in lessons/quotes.py.
+function fitQuote(mark, at, typed) {
+  const forms = ["‘’'", '“”"'].find((forms) => forms.includes(mark));
+  if (!forms) return mark;
+  const [opening, closing, straight] = forms;
+  const curly = /[\s([]/.test(typed[at - 1] ?? " ") ? opening : closing;
+  return [mark, straight, curly].find((char) => IDS.has(char)) ?? mark;
+}
+
 function newStory(seed) {
-  const prompt = Array.from(form.elements.prompt.value);
+  const prompt = Array.from(form.elements.prompt.value).map(fitQuote);
   const unknown = [...new Set(prompt)].filter((char) => !IDS.has(char));
   if (unknown.length) {
     throw new Problem(

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from gptcourse.errors import CourseError
+from gptcourse.lessons.quotes import fit_quotes
 from gptcourse.views.charts import draw_bars, heatmaps
 from gptcourse.views.output import explore, show, verbatim
 from gptcourse.views.style import styled, visible
@@ -20,8 +21,10 @@ def encode_typed(tokenizer: CharTokenizer, typed: str) -> list[int]:
     if not typed:
         raise CourseError("Type some text in the box, then press Enter.")
     known = tokenizer.decode(list(range(tokenizer.vocab_size)))
+    typed = fit_quotes(typed, known)
     if unknown := sorted(set(typed) - set(known)):
-        raise CourseError(f"Not in your text, and so without an id: {visible(''.join(unknown))}")
+        listed = "  ".join(map(visible, unknown))
+        raise CourseError(f"Not in your text, and so without an id: {listed}")
     return [int(i) for i in tokenizer.encode(typed)]
 
 

@@ -54,8 +54,7 @@ def playground(write: Callable[..., str], tokenizer: CharTokenizer, prompt: str)
     """What `write(prompt, length, seed, temperature=, top_k=)` returns, as its settings change."""
 
     def draw(prompt: str, temperature: float, top_k: str, length: int, seed: int) -> str:
-        prompt = as_typed(prompt)
-        encode_typed(tokenizer, prompt)  # says so, if the model can't read it
+        prompt = tokenizer.decode(encode_typed(tokenizer, as_typed(prompt)))
         return verbatim(write(prompt, length, seed, temperature=temperature, top_k=TOP_K[top_k]))
 
     explore(

@@ -61,6 +61,23 @@ def test_the_lens_gives_a_character_with_a_long_name_a_narrow_mark():
     assert axes.get_xlabel().endswith("① is U+3000")
 
 
+@pytest.mark.parametrize(
+    ("known", "typed", "given"),
+    [
+        ("‘’“”", """'I can't' ("a")""", "‘I can’t’ (“a”)"),
+        ("'\"", "“I can’t”", '"I can\'t"'),
+        ("'’", "can't can’t", "can't can’t"),
+    ],
+)
+def test_typed_quotation_marks_become_those_of_the_text(widget, known, typed, given):
+    def write(prompt, *args, **settings):
+        assert prompt == given
+        return "written"
+
+    draw = widget(sampling, sampling.playground, write, CharTokenizer(f"I cant(){known}"), "a")
+    assert "written" in draw(prompt=typed)
+
+
 def test_the_playground_hands_on_its_settings_and_shows_text_as_text(widget):
     def write(prompt, length, seed, temperature, top_k):
         return f"{prompt}|{length} {seed} {temperature} {top_k}"

@@ -12,6 +12,7 @@ from gptcourse.work.assembly import reference_part
 from gptcourse.work.parts import save_part
 
 WORDS = ["unpublished", "diary", "entry\n", "naïve", "</script>", "<!--", "<b>", "a&b+c", "🙂"]
+WORDS += ["‘it’s"]
 ENGLISH = " ".join(random.Random(0).choices(WORDS, k=600))
 CHINESE = "".join(random.Random(0).choices([*map(chr, range(0x4E00, 0x5300)), "𠮷", "。"], k=6000))
 ATTENTION = """weights = causal_weights(self.query(x), self.key(x))  # (B, T, T)

@@ -125,6 +125,10 @@ def test_a_prompt_stays_text(tab, made):
     assert tab.locator("#output b").count() == 0
 
 
+def test_typed_quotation_marks_become_those_of_the_text(tab, made):
+    assert written(tab, made[0], prompt="'it's 'a", tokens=0) == "‘it’s ‘a"
+
+
 def test_with_no_prompt_it_starts_a_line(tab, made):
     assert written(tab, made[0], temperature=0, tokens=8) == greedy(made[1], "\n", 8)[1:]
 

@@ -1,6 +1,7 @@
 import base64
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,9 +11,14 @@ import gptcourse
 from gptcourse.cli import main
 from gptcourse.page.curve import ACROSS, UP, curve
 from gptcourse.page.inside import Inside
-from gptcourse.page.making import authors
+from gptcourse.page.making import authors, example
 from gptcourse.runs import load_run
 from gptcourse.views.attention import attention_maps
+
+
+def test_it_opens_on_a_word_that_the_model_wrote_twice():
+    assert example(SimpleNamespace(after="Apist the Queen, the the Queen")) == "Queen"
+    assert example(SimpleNamespace(after="an Apist wrote")) == "Apist"
 
 
 def test_it_tells_of_the_model_and_nothing_of_the_text_or_the_machine(make_run, tmp_path, capsys):

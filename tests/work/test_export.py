@@ -192,6 +192,13 @@ def test_a_model_of_another_text_is_exported_only_by_name(export, course_text, c
     assert true_loss(private, TEXT * 2) in readme_of(export("--run", private))
 
 
+def test_a_title_replaces_the_file_s_name(export, diary, tmp_path):
+    train_by_command(diary, "--model", "mine", "--out", tmp_path / "my-run")
+    folder = export("--run", tmp_path / "my-run", "--title", "A year\nabroad")
+    assert "# A GPT that learned A year abroad\n" in readme_of(folder)
+    assert not any(diary.name.encode() in path.read_bytes() for path in folder.rglob("*.*"))
+
+
 def test_a_model_goes_out_with_its_own_text_or_with_none(export, diary, tmp_path, capsys):
     train_by_command(diary, "--model", "mine", "--out", tmp_path / "my-run")
     assert not export("--include-text", status=1).exists()

@@ -120,7 +120,8 @@ def sample_command(args: argparse.Namespace) -> None:
     model, chars = load_model(args.model or MODELS / f"{newest_model()}.pt")
     prompt = args.prompt or ("\n" if "\n" in chars else chars[0])
     if unknown := sorted(set(prompt) - set(chars)):
-        raise ValueError(f"the model has never seen these characters: {unknown}")
+        marks = " ".join(char for char in chars if char.strip() and not char.isalnum())
+        raise ValueError(f"the model has never seen these characters: {unknown}. It has {marks}")
 
     tokenizer = CharTokenizer(chars)
     idx = torch.as_tensor(tokenizer.encode(prompt))[None]  # (1, T)
