@@ -84,7 +84,8 @@ def follow_up(my: ModuleType, parts: Mapping[str, str], name: str) -> Any:
     own = run_source(parts.get(name) or inspect.getsource(import_module(exercises()[name].module)))
     setattr(my, name, getattr(own, name))  # first, because the others may lead back to this one
     for other in (exercises().keys() & vars(own).keys()) - {name}:
-        if name not in parts or getattr(own, other) is reference(other):
+        sibling = name not in parts and exercises()[other].module == exercises()[name].module
+        if sibling or getattr(own, other) is reference(other):
             setattr(own, other, getattr(my, other))
     return getattr(own, name)
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from gptcourse.catalog import exercises
+from gptcourse.errors import in_one_line
 from gptcourse.files import write_atomically
 from gptcourse.settings import grading, work_folder
 from gptcourse.work.modules import run_source
@@ -38,7 +39,7 @@ def saved_parts() -> Saved:
             try:
                 saved.parts[name] = loadable(name, path.read_text(encoding="utf-8-sig"))
             except (Exception, SystemExit) as error:
-                saved.broken[name] = f"{type(error).__name__}: {' '.join(str(error).split())}"
+                saved.broken[name] = in_one_line(error)
     saved.older = [name for name in saved.parts if part_file(name) in outdated]
     return saved
 
