@@ -49,8 +49,8 @@ def tuning_steps(
     rng = random.Random(0)
     batches = [batch for _ in range(passes) for batch in random_batches(examples, rng)]
     keep_freed_memory()
-    started, seen, progress = perf_counter(), 0, 0.0
     packed_loss = PackedLoss(model, loss)
+    started, seen, progress = perf_counter(), 0, 0.0
     for number, batch in enumerate(batches, start=1):
         batch_loss = packed_loss(batch)
         optimizer.zero_grad()

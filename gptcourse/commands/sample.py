@@ -8,6 +8,7 @@ import torch
 
 from gptcourse.commands.piping import until_the_reader_leaves
 from gptcourse.errors import CourseError
+from gptcourse.lessons.quotes import fit_quotes
 from gptcourse.runs import load_run, pick_device
 from gptcourse.runs.choosing import saved_runs
 from gptcourse.runs.options import number, prompt
@@ -42,21 +43,15 @@ def run(arguments: argparse.Namespace) -> None:
         saved, device = load_run(folder), pick_device(arguments.device)
         if source := saved.record.source:
             device = device_for(load_source(source).__source__, device, the_model)
-    idx, model = saved.encode(arguments.prompt), saved.model.to(device)
+    start = fit_quotes(arguments.prompt, saved.tokenizer.chars)
+    idx, model = saved.encode(start), saved.model.to(device)
     torch.manual_seed(torch.seed() if arguments.seed is None else arguments.seed)
     # Dividing by less than this would overflow, and differs from 0 in nothing else.
     temperature = arguments.temperature if arguments.temperature > 1e-30 else 0.0
+    options = arguments.tokens, temperature, arguments.top_k, arguments.fp32
     with until_the_reader_leaves():
-        print(arguments.prompt, end="")
-        for char in write(
-            model,
-            saved.tokenizer,
-            idx,
-            arguments.tokens,
-            temperature,
-            arguments.top_k,
-            arguments.fp32,
-        ):
+        print(start, end="")
+        for char in write(model, saved.tokenizer, idx, *options):
             print(char, end="", flush=True)
     if sys.stdout.isatty():
         print()

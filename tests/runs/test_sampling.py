@@ -1,4 +1,4 @@
-"""The sampler's quick layers: split in float32, and with 8 bits in a large model."""
+"""`gptcourse sample`, and its quick layers: split in float32, or with 8 bits in a large model."""
 
 import pytest
 import torch
@@ -11,7 +11,7 @@ from gptcourse.work import mine
 from gptcourse.work.modules import run_source
 from solutions.model import GPT
 
-TEXT = "to be, or not to be\n" * 20
+TEXT = "to be, or not to be’s\n" * 20
 CONFIG = dict(vocab_size=len(set(TEXT)), n_embd=192, n_head=2, n_layer=1, block_size=16)
 needs_kernel = pytest.mark.skipif(
     not layers.suits_bytes(nn.Linear(1, 32)), reason="torch has no 8-bit kernel for this processor"
@@ -24,6 +24,12 @@ def built(activation="GELU"):
     source = mine(quiet=True).__source__.replace("GELU", activation)
     model = (GPT if activation == "GELU" else run_source(source).GPT)(**CONFIG).eval()
     return model, source
+
+
+@pytest.fixture
+def folder():
+    model, source = built()
+    return save_run(model, config=CONFIG, source=source, text=TEXT, history=[], before="", after="")
 
 
 @torch.no_grad()
@@ -68,10 +74,7 @@ def test_without_the_kernel_a_large_model_stays_in_float32(monkeypatch):
 
 
 @needs_kernel
-def test_the_command_rounds_unless_told_not_to(monkeypatch, capsys):
-    model, source = built()
-    notes = dict(history=[], before="", after="")
-    folder = save_run(model, config=CONFIG, source=source, text=TEXT, **notes)
+def test_the_command_rounds_unless_told_not_to(folder, monkeypatch, capsys):
     rounded = []
     monkeypatch.setattr(sampling, "LARGE", 0)
     monkeypatch.setattr(layers, "Bytes", lambda *given: rounded.append(given) or Bytes(*given))
@@ -79,3 +82,8 @@ def test_the_command_rounds_unless_told_not_to(monkeypatch, capsys):
     assert main([*words, "--fp32"]) == 0 and not rounded
     assert main(words) == 0 and rounded
     assert len(capsys.readouterr().out) == 80
+
+
+def test_a_typed_apostrophe_becomes_the_texts_own(folder, capsys):
+    assert main(["sample", str(folder), "--prompt", "be's", "--tokens", "0"]) == 0
+    assert capsys.readouterr().out == "be’s"
