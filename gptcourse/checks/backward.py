@@ -166,6 +166,7 @@ def check_cross_entropy_backward(cross_entropy_backward: Any) -> None:
         "G-back-vocabulary",
         "it is right only when the last token of the vocabulary is among the targets.\n"
         "Left to itself, `F.one_hot` stops at the largest id that it sees. Tell it V.",
+        when="must match",
     ):
         probe(torch.tensor([2, 0, 1, 2]), 5)
     with other_sizes("one question"):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Container
 
-QUOTES = ("‘’'", '“”"')  # opening, closing, straight. page/writing.js has the same rule.
+# Opening, closing, straight. page/writing.js has the same rule.
+QUOTES = (("‘", "’", "'"), ("“", "”", '"'))
 
 
 def fit_quotes(typed: str, known: Container[str]) -> str:
@@ -15,4 +16,4 @@ def fit_quotes(typed: str, known: Container[str]) -> str:
         curly = opening if before.isspace() or before in "([" else closing
         return next((form for form in (mark, straight, curly) if form in known), mark)
 
-    return re.sub(f"[{''.join(QUOTES)}]", fit, typed)
+    return re.sub("|".join(mark for forms in QUOTES for mark in forms), fit, typed)
