@@ -8,7 +8,7 @@ import torch
 
 from gptcourse.commands.piping import until_the_reader_leaves
 from gptcourse.errors import CourseError
-from gptcourse.lessons.quotes import fit_quotes
+from gptcourse.quotes import fit_quotes
 from gptcourse.runs import load_run, pick_device
 from gptcourse.runs.choosing import saved_runs
 from gptcourse.runs.options import number, prompt

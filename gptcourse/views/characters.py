@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from gptcourse.errors import CourseError
-from gptcourse.lessons.quotes import fit_quotes
+from gptcourse.quotes import fit_quotes
 from gptcourse.views.charts import draw_bars, heatmaps
 from gptcourse.views.output import explore, show, verbatim
 from gptcourse.views.style import styled, visible
