@@ -8,13 +8,13 @@ import torch
 from gptcourse.assistant import chatting, speed
 from gptcourse.assistant.chatting import Chat, whole_characters
 from gptcourse.assistant.loading import load
-from gptcourse.assistant.miniature import write_miniature
 from gptcourse.cli import main
 from gptcourse.errors import CourseError
 from gptcourse.lessons import chat_box as view
 from gptcourse.lessons.hub import smollm
 from solutions.extras.llama import keep_top_p
 from solutions.generation import generate
+from tests.assistant.miniature import write_miniature
 
 pytest.importorskip("tokenizers")
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from gptcourse.assistant.loading import load
-from gptcourse.assistant.miniature import write_miniature
 from gptcourse.errors import CourseError
 from gptcourse.lessons.hub import smollm
+from tests.assistant.miniature import write_miniature
 
 pytest.importorskip("tokenizers")
 MESSAGES = [

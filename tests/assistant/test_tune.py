@@ -14,12 +14,12 @@ from gptcourse.assistant import loop, watching
 from gptcourse.assistant.chatting import Chat
 from gptcourse.assistant.examples import to_examples, with_template
 from gptcourse.assistant.loading import load
-from gptcourse.assistant.miniature import write_miniature
 from gptcourse.assistant.saving import save_assistant
 from gptcourse.cli import main
 from gptcourse.commands.tune import show_answer
 from gptcourse.errors import CourseError
 from solutions.extras.tuning import IGNORE, LoRALinear, chat_template, swap_layers
+from tests.assistant.miniature import write_miniature
 
 pytest.importorskip("tokenizers")
 

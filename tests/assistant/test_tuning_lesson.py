@@ -4,11 +4,11 @@ import pytest
 
 from gptcourse.assistant.examples import with_template
 from gptcourse.assistant.loading import load
-from gptcourse.assistant.miniature import write_miniature
 from gptcourse.assistant.watching import Outcome
 from gptcourse.errors import CourseError
 from gptcourse.lessons import targets, tuning
 from solutions.extras.tuning import answer_loss, answer_targets
+from tests.assistant.miniature import write_miniature
 
 
 def test_a_file_is_found_beside_the_notebook_or_else_in_the_course_folder(tmp_path, monkeypatch):
