@@ -1,6 +1,8 @@
 """Answers are checked and saved by name, so a name stands for one exercise."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,3 +37,13 @@ def test_a_second_exercise_of_one_name_is_refused(with_follow_up, names, first):
     with pytest.raises(ValueError, match=first) as refusal:
         with_follow_up(*names)
     assert names[0] in str(refusal.value)
+
+
+def test_a_follow_ups_own_helper_may_share_an_exercises_name(tmp_path):
+    shutil.copytree(Path(solutions.__file__).parent, tmp_path / "solutions")
+    source = "def embed(x):\n    return 2 * x\n\n\n" + ANSWER.format("double").replace(
+        "return x", "return embed(x)"
+    )
+    (tmp_path / "solutions" / "extras" / "added.py").write_text(source)
+    program = "from gptcourse.work import mine; print(mine(quiet=True).double(21))"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).strip() == b"42"
