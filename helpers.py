@@ -23,6 +23,7 @@ from gptcourse.lessons.wiring import standard_gpt
 from gptcourse.page.inside import inputs_of
 from gptcourse.page.making import page
 from gptcourse.runs import baselines, load_run, pick_device, training_device, validation_loss
+from gptcourse.runs.cores import share_cores_in_notebooks
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution
 from gptcourse.views.attention import (
@@ -48,3 +49,5 @@ from gptcourse.views.style import visible
 from gptcourse.views.tokens import explore_merges, show_tokens
 from gptcourse.views.trained import explore_lens, plot_embeddings
 from gptcourse.work import mine, progress
+
+share_cores_in_notebooks()

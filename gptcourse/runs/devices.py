@@ -40,7 +40,15 @@ def has_bf16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # An older torch has no public way to tell.
     capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
+    in_use = torch.backends.cpu.get_cpu_capability() == "AVX512"  # a variable can turn it off
+    return device.type == "cpu" and in_use and bool(capabilities.get("avx512_bf16"))
+
+
+def mixed_precision(device: torch.device, n_embd: int) -> torch.autocast:
+    """Products in bfloat16 where that gains time. In a narrow model the casts cost more."""
+    if has_bf16(device) and n_embd >= 96:
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
+    return torch.autocast("cpu", enabled=False)
 
 
 def memory_of(device: torch.device) -> int:

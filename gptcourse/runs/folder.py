@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcourse.errors import CourseError
+from gptcourse.errors import CourseError, in_one_line
 from gptcourse.files import require_vacant, write_atomically
 from gptcourse.runs.evaluation import MOST_MEASURED, baselines, validation_loss
-from gptcourse.runs.record import WEIGHTS, History, Record, in_one_line, read_record, reading
+from gptcourse.runs.record import WEIGHTS, History, Record, read_record, reading
 from gptcourse.runs.tensors import read_tensors
 from gptcourse.settings import work_folder
-from gptcourse.text import name_of, text_hash, token_ids
+from gptcourse.text import name_of, text_hash, token_ids, training_length
 from gptcourse.work import keep_source
 from gptcourse.work.assembly import assemble
 from solutions.batching import split_data
@@ -117,7 +117,8 @@ class Saver:
         self.record = Record(kind, dict(config), digest, "".join(chars), text_hash(text))
         self.record.recipe = dict(recipe) if recipe else None
         note_text(self.record, text, data)
-        self.model, self.before, self.val_data = model, before, split_data(data)[1]
+        self.model, self.before = model, before
+        self.train_data, self.val_data = split_data(data)
         self.wanted = folder
         self.folder: Path | None = None
         self.require_that_it_opens()
@@ -217,5 +218,5 @@ def load_run(folder: str | Path, text: str | None = None) -> Run:
 
 def left_open(record: Record, text: str) -> bool:
     """Whether the record lacks something that can be learned from this text."""
-    rough = record.estimated and len(text) // 10 < MOST_MEASURED
+    rough = record.estimated and len(text) - training_length(text) < MOST_MEASURED
     return (rough or record.text_length is None) and record.text_hash == text_hash(text)

@@ -15,7 +15,9 @@ from torch import Tensor
 
 from gptcourse.errors import CourseError
 from gptcourse.files import PARTIAL, write_atomically
+from gptcourse.runs.batches import Reader
 from gptcourse.runs.console import uninterrupted
+from gptcourse.runs.cores import Cores
 from gptcourse.runs.evaluation import validation_loss
 from gptcourse.runs.folder import note_loss, write_plot
 from gptcourse.runs.plan import Plan, Request
@@ -24,11 +26,12 @@ from gptcourse.runs.sampling import write
 from gptcourse.runs.stepping import Stepper
 from gptcourse.runs.team import Team
 from gptcourse.runs.tensors import read_tensors, write_tensors
-from solutions.batching import get_batch, split_data
+from solutions.batching import split_data
 from solutions.tokenizer import CharTokenizer
 
 EVALUATIONS = 20
-SAVE_EVERY = 30.0  # seconds, and at each evaluation
+SAVE_EVERY = 30.0  # seconds, and at evaluations
+SAVING_SHARE = 0.01  # of a timed run, which leaves out the saves that would take more
 START_UP_SHARE = 0.5  # the most of its budget that a run loses to getting started
 
 
@@ -83,13 +86,13 @@ class Training:
         self.plan = plan = Plan(**self.notes["plan"])
         train_data, self.val_data = split_data(data)
         self.train_data, self.held_out = hold_out(train_data, plan)
+        self.reader = Reader(self.train_data, plan.block_size, plan.batch_size, self.seed("order"))
 
-        self.seed("weights")
-        self.stepper = Stepper(self.new_model(plan.block_size), plan, self.request, team)
+        self.stepper = Stepper(self.untrained(), plan, self.request, team)
         self.optimiser = self.stepper.optimiser
         self.kept = self.optimiser.weights.clone()
         self.state = State(kept_context=plan.block_size)
-        self.lost_checkpoint = False
+        self.lost_checkpoint, self.cores = False, Cores()
         with reading(folder):
             try:
                 self.load_checkpoint()
@@ -101,7 +104,7 @@ class Training:
     def load_checkpoint(self) -> None:
         tensors, state = read_tensors(self.folder / CHECKPOINT)
         for name, tensor in self.tensors().items():
-            tensor.copy_(tensors[name])
+            tensor.copy_(tensors.get(name, tensor))  # format 1 has no row_variance
         self.state = State(**state)
 
     def load_saved_weights(self) -> None:
@@ -117,16 +120,17 @@ class Training:
     def run(self, spent: float, interrupted: Callable[[], bool]) -> Iterator[State]:
         """Yields after each step. `spent` seconds have gone on getting here."""
         state, plan, team = self.state, self.plan, self.team
-        saved = time.perf_counter()
+        saved, pause = time.perf_counter(), 0.0
         started = saved - state.elapsed - spent
         warm_by = state.elapsed * (1 - START_UP_SHARE) + (plan.seconds or math.inf) * START_UP_SHARE
         if team.leads and not state.history:
-            write_atomically(self.folder / "before.txt", self.sample(self.kept, plan.block_size))
             self.evaluate(plan.context(0))
             self.save(plan.context(0))
         while state.progress < 1:
             context, warm = plan.context(state.progress), self.stepper.warm
             self.step(context)
+            if plan.seconds:  # a run of so many steps must repeat exactly, so it keeps its threads
+                self.cores.adjust()
             state.elapsed = time.perf_counter() - started
             if not warm and (over := state.elapsed - warm_by) > 0:
                 started, state.elapsed = started + over, warm_by
@@ -141,17 +145,18 @@ class Training:
                         best = self.save(context)
                     self.settle(best)
                 return
-            if team.leads and (due or time.perf_counter() - saved > SAVE_EVERY):
+            now = time.perf_counter()
+            if team.leads and (due and now - saved >= pause or now - saved > SAVE_EVERY):
                 with suppress(PermissionError):  # a file is held open: the next save will do
                     self.save(context)
                 saved = time.perf_counter()
+                pause = (saved - now) / SAVING_SHARE if plan.seconds else 0.0
             yield state
 
     def step(self, context: int) -> None:
         state, plan, team = self.state, self.plan, self.team
         self.seed(f"step {state.step} rank {team.rank}")
-        windows = math.ceil(plan.batch_size * (plan.block_size // context) / team.size)
-        x, y = get_batch(self.train_data, context, windows)
+        x, y = map(team.share, self.reader.batch(state.step, context))
         loss = team.mean(self.stepper(x, y, plan.rate(state.step, state.progress)))
         state.step += 1
         state.losses.append(self.finite(loss))
@@ -213,7 +218,7 @@ class Training:
         record.write(self.folder, self.optimiser.state_dict_of(best.weights))
 
     def settle(self, best: Candidate) -> float:
-        """Gives the weights a full measurement, a sample and a plot. Returns the first's time."""
+        """Gives the weights a full measurement, samples and a plot. Returns the first's time."""
         state, record, started = self.state, self.record, time.perf_counter()
         model = self.model_of(best.weights, best.context).to(self.team.device)
         note_loss(record, model, self.val_data, self.plan.final_tokens)
@@ -221,7 +226,10 @@ class Training:
         if state.progress >= 1 and best.step == state.step:
             state.history[-1] = (state.step, state.history[-1][1], record.val_loss or 0.0)
         self.write(best)
-        write_atomically(self.folder / "after.txt", self.sample(best.weights, best.context))
+        self.cores.restore()
+        write_atomically(self.folder / "after.txt", self.sample(model.cpu()))
+        if not (self.folder / "before.txt").exists():
+            write_atomically(self.folder / "before.txt", self.sample(self.untrained().eval()))
         write_plot(self.folder, record)
         return seconds
 
@@ -255,17 +263,21 @@ class Training:
         model.load_state_dict(self.optimiser.state_dict_of(weights))
         return model.eval()
 
-    def sample(self, weights: Tensor, context: int) -> str:
-        model = self.model_of(weights, context)
+    def untrained(self) -> Any:
+        self.seed("weights")
+        return self.new_model(self.plan.block_size)
+
+    def sample(self, model: Any) -> str:
         self.seed("sample")
         return "".join(write(model, CharTokenizer(self.record.vocabulary)))
 
-    def seed(self, purpose: str) -> None:
+    def seed(self, purpose: str) -> int:
         """Each step has a seed of its own, so resuming needs no generator's state."""
         seed = zlib.crc32(f"{self.request.seed} {purpose}".encode())
         torch.default_generator.manual_seed(seed)  # far quicker than torch.manual_seed
         if self.team.device.type != "cpu":
             torch.get_device_module(self.team.device).manual_seed(seed)
+        return seed
 
     def finite(self, loss: float) -> float:
         if not math.isfinite(loss):

@@ -13,7 +13,18 @@ from gptcourse.runs.plan import Plan
 from solutions.extras.muon import orthogonalise
 
 BETAS = (0.9, 0.99)
+EMBEDDING_RATE = 2.0  # beside Adam's rate for the rest
 TABLE_DECAY = 1 / 3  # how fast the embeddings and the head forget, beside the blocks' matrices
+
+
+def even_rows(update: Tensor, variance: Tensor) -> Tensor:
+    """A factor for each row, so that over time all learn alike (NorMuon). The total size stays.
+
+    update: (N, rows, columns). variance: (N, rows, 1), a running average, which this advances.
+    """
+    squares = (update * update).sum(dim=2, keepdim=True) + 1e-12
+    factors = variance.lerp_(squares, 0.05).rsqrt()
+    return factors * (squares.sum(1, True) / (squares / variance).sum(1, True)).sqrt()
 
 
 class Optimiser:
@@ -39,6 +50,13 @@ class Optimiser:
         self.average = self.weights.clone()
         self.momentum = torch.zeros_like(self.weights)
         self.variance = self.weights.new_zeros(sum(weight.numel() for weight in others))
+        quick = [isinstance(layers.get(weight), nn.Embedding) for weight in others]
+        rates = [
+            torch.full((p.numel(),), 1 + q * (EMBEDDING_RATE - 1))
+            for p, q in zip(others, quick, strict=True)
+        ]
+        self.rates = plan.adam_rate * torch.cat(rates).to(self.weights)
+        self.row_variance = self.weights.new_zeros(sum(n * rows for n, rows, _ in self.stacks))
         # Tensors, so that a CUDA graph reads their present values when it is replayed.
         self.count, self.rate = self.weights.new_zeros(()), self.weights.new_zeros(())
 
@@ -53,18 +71,22 @@ class Optimiser:
         *stacks, rest = zip(*(tensor.split(sizes) for tensor in flat), strict=True)
 
         rate = self.rate * plan.muon_rate
-        for shape, (weights, grad, momentum) in zip(self.stacks, stacks, strict=True):
+        rows = self.row_variance.split([n * rows for n, rows, _ in self.stacks])
+        for shape, (weights, grad, momentum), row in zip(self.stacks, stacks, rows, strict=True):
             ahead = grad.lerp_(momentum.lerp_(grad, 1 - plan.momentum), plan.momentum)  # Nesterov
-            update = orthogonalise(ahead.view(shape).to(self.precision))
+            update = orthogonalise(ahead.view(shape).to(self.precision)).float()
+            scales = rate * even_rows(update, row.view(shape[0], -1, 1))
             weights.mul_(1 - rate * plan.weight_decay)
-            weights.view(shape).addcmul_(update, rate, value=-(max(1, shape[1] / shape[2]) ** 0.5))
+            weights.view(shape).addcmul_(
+                update, scales, value=-(max(1, shape[1] / shape[2]) ** 0.5)
+            )
 
         weights, grad, momentum = rest
         weights[: self.table_size].mul_(1 - rate * plan.weight_decay * TABLE_DECAY)
         momentum.lerp_(grad, 1 - BETAS[0])
         self.variance.lerp_(grad * grad, 1 - BETAS[1])
         spread = (self.variance / (1 - BETAS[1] ** self.count)).sqrt_().add_(1e-10)
-        weights -= momentum / spread * (self.rate * plan.adam_rate / (1 - BETAS[0] ** self.count))
+        weights.addcdiv_(momentum * self.rates * (self.rate / (BETAS[0] ** self.count - 1)), spread)
 
         self.average.lerp_(self.weights, 1 / (1 + self.count / 10).clamp(max=plan.average_over))
         self.load(self.weights)
@@ -92,7 +114,7 @@ class Optimiser:
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that a checkpoint must hold."""
-        names = ("weights", "average", "momentum", "variance", "count")
+        names = ("weights", "average", "momentum", "variance", "row_variance", "count")
         buffers = self.model.state_dict(keep_vars=True).items()
         return {
             **{name: getattr(self, name) for name in names},

@@ -9,13 +9,14 @@ from dataclasses import astuple, dataclass, replace
 from gptcourse.errors import CourseError
 from gptcourse.runs.evaluation import MOST_MEASURED
 
-SIZES = [(1, 32), (1, 64), (2, 64), (2, 96), (2, 128), (3, 128), (4, 160), (4, 192), (4, 256)]
+SIZES = [(1, 32), (1, 64), (1, 96), (2, 96), (2, 128), (3, 128), (4, 160), (4, 192), (4, 256)]
 SIZES += [(4, 384), (6, 512), (8, 768)]  # (n_layer, n_embd)
-TOKENS_PER_WEIGHT = 3  # train the largest model that gets to read this much, if all of it is new
+TOKENS_PER_WEIGHT = 2.5  # train the largest model that gets to read this much, if all of it is new
 WEIGHTS_PER_CHARACTER = 8  # a larger model than this only memorises
 DROPOUT_EPOCHS = 20  # for fewer passes over the text, weight decay is enough
 MOST_EPOCHS = 40
 GPU_SPEED = 5e12  # in `token_cost` per second; a slower GPU is better off with small batches
+SMALL_VOCABULARY = 256  # with more characters, a table in each layer costs more than it gains
 HELD_OUT_PIECES = 6  # at least: any one of them may be a table, or in another script
 
 
@@ -55,6 +56,7 @@ class Plan:
     held_out_pieces: int = 1  # in this many pieces, spread evenly over it
     estimate_tokens: int = 1024  # for each point of the loss curve
     final_tokens: int = MOST_MEASURED  # of validation text, for the saved weights
+    token_bias: bool = False
 
     def require_sound(self) -> None:
         counts = (self.block_size, self.batch_size, self.held_out_pieces, self.average_over)
@@ -63,7 +65,8 @@ class Plan:
             raise ValueError("its plan has an impossible number, or no end")
 
     def config(self, vocab_size: int) -> dict[str, float]:
-        sizes = ("n_embd", "n_head", "n_layer", "block_size", "dropout")
+        sizes: tuple[str, ...] = ("n_embd", "n_head", "n_layer", "block_size", "dropout")
+        sizes += ("token_bias",) * self.token_bias  # which only the fast model takes
         return {"vocab_size": vocab_size, **{name: getattr(self, name) for name in sizes}}
 
     def memory(self, model: str, vocab_size: int, processes: int = 1) -> int:
@@ -79,7 +82,7 @@ class Plan:
 
     def rate(self, step: int, progress: float) -> float:
         """The share of the full learning rate: up over 20 steps, level, then down."""
-        return min((step + 1) / 20, 1.0, 0.05 + (1 - progress) / 0.8)
+        return min((step + 1) / 20, 1.0, 0.15 + (1 - progress) / 0.8)
 
     def context(self, progress: float) -> int:
         return self.early_context if self.early_context and progress < 0.75 else self.block_size
@@ -116,7 +119,7 @@ def make_plan(
     affordable = affordable_tokens((n_layer, n_embd))
     tokens = affordable if request.steps else min(affordable, MOST_EPOCHS * n_train)
 
-    block_size = request.block_size or (256 if tokens > 1e6 else 128 if tokens > 5e5 else 64)
+    block_size = request.block_size or (256 if tokens > 8e5 else 128 if tokens > 1.5e5 else 64)
     block_size = min(block_size, n_train // (4 if request.block_size else 32))
     wanted = min(max(1.5 * math.sqrt(tokens), 1024), largest_batch, n_train / 4)
     if gpu:  # smaller batches would leave it idle
@@ -128,7 +131,7 @@ def make_plan(
 
     muon_rate = min(0.05, 0.025 * math.sqrt(128 / n_embd) * (1.4 if steps < 500 else 1))
     # Decay makes the weights forget. They should do so before the same text comes round again.
-    memory = max(30.0, min(2 * steps, 0.6 * n_train / batch))
+    memory = max(30.0, min(2 * steps, 0.75 * n_train / batch))
     grows = request.model == "fast" and not (request.block_size or gpu) and epochs < DROPOUT_EPOCHS
     held_out = min(n_train // 12, 8192) if epochs > 2 else 0
     piece = min(block_size + 1, max(held_out // HELD_OUT_PIECES, 12))
@@ -145,7 +148,8 @@ def make_plan(
         adam_rate=muon_rate / 2,
         momentum=0.85 if steps < 500 else 0.9,
         weight_decay=1 / (muon_rate * memory),
-        average_over=max(1.0, steps / 30),
+        average_over=max(1.0, steps / 12),
+        token_bias=request.model == "fast" and vocab_size <= SMALL_VOCABULARY,
         held_out=held_out,
         held_out_pieces=max(1, held_out // piece),
         estimate_tokens=min(max(1024, steps * batch // 1000), 2**17),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hint
 from safetensors import SafetensorError
 from torch import Tensor
 
-from gptcourse.errors import CourseError
+from gptcourse.errors import CourseError, in_one_line
 from gptcourse.files import write_atomically
 from gptcourse.runs.evaluation import Baselines
 from gptcourse.runs.plan import Plan, Request
@@ -107,10 +107,6 @@ def reading(folder: Path) -> Iterator[None]:
         raise CourseError(f"The run in {folder} can't be opened. {error}") from None
     except Exception as error:  # an edited file can fail in any way, and so can a learner's code
         raise CourseError(f"The run in {folder} is damaged ({in_one_line(error)}).") from None
-
-
-def in_one_line(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:200]
 
 
 def read_record(folder: Path) -> Record:

@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
-from gptcourse.errors import CourseError
+from gptcourse.errors import CourseError, in_one_line
 from gptcourse.runs.choosing import readable_runs
 from gptcourse.runs.devices import memory_of
 from gptcourse.runs.folder import kind_of, new_folder
 from gptcourse.runs.plan import GPU_SPEED, Request, make_plan
-from gptcourse.runs.record import Record, flag, in_one_line, read_record
+from gptcourse.runs.record import Record, flag, read_record
 from gptcourse.runs.stepping import Stepper, measure_speed
 from gptcourse.runs.team import Team
-from gptcourse.text import text_hash
+from gptcourse.text import text_hash, training_length
 from gptcourse.work import mine
 
 SMALLER = "Start again with a smaller --batch-size, --block-size, --n-embd or --n-layer."
@@ -33,7 +33,7 @@ def start_run(
     kind, source = kind_of(mine().__source__) if request.model == "mine" else (request.model, None)
     speed = measure_speed(request, team.device) if request.seconds else 0.0
     gpu = team.device.type == "cuda" or (team.device.type != "cpu" and speed > GPU_SPEED)
-    plan = make_plan(request, int(0.9 * len(text)), len(chars), team.size * speed, gpu)
+    plan = make_plan(request, training_length(text), len(chars), team.size * speed, gpu)
     needed, there = plan.memory(request.model, len(chars), team.size), memory_of(team.device)
     if needed > there:
         raise CourseError(

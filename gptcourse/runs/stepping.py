@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from gptcourse.runs.devices import has_bf16
+from gptcourse.runs.devices import has_bf16, mixed_precision
+from gptcourse.runs.kernels import use_cpu_kernels
 from gptcourse.runs.optimiser import Optimiser
 from gptcourse.runs.plan import Plan, Request, token_cost
 from gptcourse.runs.team import Team
@@ -32,14 +33,14 @@ class Stepper:
         self.bf16 = has_bf16(self.device) and not request.fp32
         self.model = model.to(self.device).train()
         self.optimiser = Optimiser(model, plan, self.bf16)
-        # The fast model is written for bfloat16. Others get autocast, whose casts slow narrow ones.
+        # The fast model is written for bfloat16. Others get autocast.
         self.precision: Callable[[], Any] = nullcontext
-        if self.bf16 and request.model != "fast" and plan.n_embd >= 128:
-            self.precision = partial(
-                torch.autocast, self.device.type, torch.bfloat16, cache_enabled=False
-            )
+        if self.bf16 and request.model != "fast":
+            self.precision = partial(mixed_precision, self.device, plan.n_embd)
         if self.bf16 and request.model == "fast":
             model.bfloat16()
+        if self.device.type == "cpu":
+            use_cpu_kernels(model, self.bf16)
         self.forward = model
         if team.size > 1:
             self.forward = DistributedDataParallel(

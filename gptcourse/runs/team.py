@@ -32,6 +32,10 @@ class Team:
             distributed.broadcast_object_list(box)
         return box[0]
 
+    def share(self, batch: Tensor) -> Tensor:
+        """This process's rows. With more processes than rows, some take the same one."""
+        return batch[self.rank % len(batch) :: self.size].contiguous()
+
     def mean(self, value: Tensor) -> float:
         if self.size > 1:
             distributed.all_reduce(value)

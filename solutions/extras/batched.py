@@ -35,15 +35,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     q: (B, n_head, T, head_size). k, v: (B, n_head, S, head_size). Returns the shape of q.
     """
     # BEGIN SOLUTION
-    T, S = q.shape[-2], k.shape[-2]
-    if q.is_cpu and q.dtype == torch.bfloat16:  # here two products beat the fused kernel
-        scale = 1 / math.sqrt(q.shape[-1])
-        scores = torch.baddbmm(future_mask(q, k), q.flatten(0, 1), k.flatten(0, 1).mT, alpha=scale)
-        return (scores.softmax(dim=-1) @ v.flatten(0, 1)).view(q.shape)
-    if T == S:
+    if q.shape[-2] == k.shape[-2]:  # a square mask is one that torch can make for itself
         return F.scaled_dot_product_attention(q, k, v, is_causal=True)
-    mask = future_mask(q, k) if T > 1 else None  # a lone query may see every key
-    return F.scaled_dot_product_attention(q, k, v, mask)
+    return F.scaled_dot_product_attention(q, k, v, future_mask(q, k))
     # END SOLUTION
 
 

@@ -71,6 +71,14 @@ class TokenShift(nn.Module):
         # END SOLUTION
 
 
+def staggered_shift(n_embd: int) -> TokenShift:
+    """Each channel starts with one position, unmixed: half now, a third one back, the rest two."""
+    shift, place = TokenShift(n_embd), torch.arange(n_embd) / n_embd
+    back = (place >= 1 / 2).long() + (place >= 5 / 6).long()
+    shift.shares.data.copy_(F.one_hot(back, 3).T)
+    return shift
+
+
 class ShiftCache(KVCache):
     """Keys and values, and the last two positions that each of the block's shifts was given."""
 
@@ -95,6 +103,10 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
+def zero_embedding(vocab_size: int, width: int) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(torch.zeros(vocab_size, width), freeze=False)
+
+
 class ModernAttention(nn.Module):
     """Batched attention with normalised, rotated queries and keys, and value embeddings."""
 
@@ -105,10 +117,10 @@ class ModernAttention(nn.Module):
         super().__init__()
         if n_embd % (2 * n_head):
             raise ValueError(f"n_embd ({n_embd}) must be a multiple of twice n_head ({n_head}).")
-        self.head_size = n_embd // n_head
+        self.head_size, self.attend = n_embd // n_head, attend
         self.qk = nn.Linear(n_embd, 2 * n_embd, bias=False)
         self.value = nn.Linear(n_embd, n_embd, bias=False)
-        self.value_emb = nn.Embedding.from_pretrained(torch.zeros(vocab_size, n_embd), freeze=False)
+        self.value_emb = zero_embedding(vocab_size, n_embd)
         self.proj = zero_linear(n_embd, n_embd)
         angles = rotary_angles(block_size, self.head_size)[:, None].repeat(1, 2 * n_head, 1)
         self.register_buffer("cos", SHARPNESS * angles.cos(), persistent=False)
@@ -130,37 +142,54 @@ class ModernAttention(nn.Module):
         v = v.view(B, T, -1, self.head_size).transpose(1, 2)
         if cache is not None:
             k, v = cache.extend(k, v)
-        return self.proj(join_heads(attend(q, k, v)))
+        return self.proj(join_heads(self.attend(q, k, v)))
 
 
 class HalfFeedForward(nn.Module):
-    """2 * n_embd wide in the middle, with squared ReLU."""
+    """2 * n_embd wide in the middle, with squared ReLU. Each token may bring a bias of its own."""
 
-    def __init__(self, n_embd: int) -> None:
+    def __init__(self, vocab_size: int, n_embd: int, token_bias: bool) -> None:
         super().__init__()
         self.up = nn.Linear(n_embd, 2 * n_embd, bias=False)
+        self.bias_emb = zero_embedding(vocab_size, 2 * n_embd) if token_bias else None
+        self.activation = squared_relu
         self.down = zero_linear(2 * n_embd, n_embd)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.down(squared_relu(self.up(x)))
+    def forward(self, x: Tensor, idx: Tensor) -> Tensor:
+        hidden = self.up(x)  # (B, T, 2 * n_embd)
+        if self.bias_emb is not None:
+            hidden = hidden + self.bias_emb(idx)
+        return self.down(self.activation(hidden))
 
 
 class ModernBlock(nn.Module):
     """Half a feed-forward layer on each side of attention: the same weights, in more steps."""
 
     def __init__(
-        self, vocab_size: int, n_embd: int, n_head: int, block_size: int, dropout: float
+        self,
+        vocab_size: int,
+        n_embd: int,
+        n_head: int,
+        block_size: int,
+        dropout: float,
+        token_bias: bool,
     ) -> None:
         super().__init__()
-        self.shift1, self.ff1 = TokenShift(n_embd), HalfFeedForward(n_embd)
+        self.shift1, self.ff1 = (
+            staggered_shift(n_embd),
+            HalfFeedForward(vocab_size, n_embd, token_bias),
+        )
         self.sa = ModernAttention(vocab_size, n_embd, n_head, block_size)
-        self.shift2, self.ff2 = TokenShift(n_embd), HalfFeedForward(n_embd)
+        self.shift2, self.ff2 = (
+            staggered_shift(n_embd),
+            HalfFeedForward(vocab_size, n_embd, token_bias),
+        )
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, idx: Tensor, cache: ShiftCache | None = None) -> Tensor:
-        x = x + self.dropout(self.ff1(shifted(norm(x), self.shift1, cache)))
+        x = x + self.dropout(self.ff1(shifted(norm(x), self.shift1, cache), idx))
         x = x + self.dropout(self.sa(norm(x), idx, cache))
-        return x + self.dropout(self.ff2(shifted(norm(x), self.shift2, cache)))
+        return x + self.dropout(self.ff2(shifted(norm(x), self.shift2, cache), idx))
 
 
 class FastGPT(nn.Module):
@@ -174,12 +203,15 @@ class FastGPT(nn.Module):
         n_layer: int = 3,
         block_size: int = 256,
         dropout: float = 0.0,
+        token_bias: bool = False,
     ) -> None:
         super().__init__()
         self.block_size = block_size
         self.tok_emb = nn.Embedding(vocab_size, n_embd)
+        nn.init.normal_(self.tok_emb.weight, std=0.3)  # small, so that the blocks soon have a say
         self.blocks = nn.ModuleList(
-            ModernBlock(vocab_size, n_embd, n_head, block_size, dropout) for _ in range(n_layer)
+            ModernBlock(vocab_size, n_embd, n_head, block_size, dropout, token_bias)
+            for _ in range(n_layer)
         )
         self.head = zero_linear(n_embd, vocab_size)
 

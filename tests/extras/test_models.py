@@ -36,7 +36,9 @@ def shaped_like_gpt2():
     return model
 
 
-@pytest.fixture(params=[lambda: FastGPT(**SIZES), lambda: GPT(**SIZES), shaped_like_gpt2])
+@pytest.fixture(
+    params=[lambda: FastGPT(**SIZES, token_bias=True), lambda: GPT(**SIZES), shaped_like_gpt2]
+)
 def pair(request, seeded):
     """A model, and the one that samples for it."""
     model = scrambled(request.param())
@@ -54,7 +56,7 @@ def test_attend_agrees_with_the_lessons(dtype, atol, queries):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_fast_model_cannot_see_the_future(dtype):
-    model, idx = scrambled(FastGPT(**SIZES)).to(dtype), torch.randint(11, (2, 12))
+    model, idx = scrambled(FastGPT(**SIZES, token_bias=True)).to(dtype), torch.randint(11, (2, 12))
     for t in range(1, 12):
         changed = torch.cat([idx[:, :t], (idx[:, t:] + 1) % 11], dim=1)
         before, after = model(idx)[0], model(changed)[0]
