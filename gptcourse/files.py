@@ -54,4 +54,6 @@ def require_vacant(folder: Path) -> None:
     if file := next((parent for parent in folder.parents if parent.is_file()), None):
         raise CourseError(f"{folder} can't be made, because {file} is a file.")
     if not is_vacant(folder):
-        raise CourseError(f"{folder} already exists, and is never overwritten. Choose another name.")
+        raise CourseError(
+            f"{folder} already exists, and is never overwritten. Choose another name."
+        )

@@ -36,10 +36,10 @@ class Plan:
 
 
 def example_phrase(text: str, length: int = 20) -> str:
-    """The start of an early line that is varied enough to make a good example."""
+    """The start of an early line that makes a good example: varied, and not a title in capitals."""
     starts = (line.strip()[:length] for line in text[:20_000].splitlines())
     varied = (s for s in starts if len(s) == length and len(set(filter(str.isalpha, s))) > 8)
-    return next(varied, text[:length])
+    return min(varied, key=lambda s: sum(map(str.isupper, s)) > 3, default=text[:length])
 
 
 def context_for(val_data: Sized, wanted: int) -> int:

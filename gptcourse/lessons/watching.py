@@ -3,9 +3,11 @@
 import copy
 import math
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from IPython.display import HTML, DisplayHandle
@@ -17,7 +19,7 @@ from gptcourse.lessons.sizing import Plan
 from gptcourse.runs import validation_loss
 from gptcourse.runs.choosing import summary
 from gptcourse.runs.console import interrupt_once
-from gptcourse.runs.devices import keep_freed_memory, when_memory_runs_out
+from gptcourse.runs.devices import keep_freed_memory, mixed_precision, when_memory_runs_out
 from gptcourse.runs.folder import Saver
 from gptcourse.views.curves import loss_figure
 from gptcourse.views.output import show
@@ -37,6 +39,24 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
 
 
+@contextmanager
+def quick_steps(model: Any, n_embd: int) -> Iterator[None]:
+    """Training steps get mixed precision. The weights and every measurement stay in float32."""
+    forward, device = model.forward, next(model.parameters()).device
+
+    def quick(*args: Any, **kwargs: Any) -> Any:
+        if not torch.is_grad_enabled():
+            return forward(*args, **kwargs)
+        with suppress(RuntimeError), mixed_precision(device, n_embd):
+            return forward(*args, **kwargs)
+        model.forward = forward  # a learner's layer may take nothing but float32
+        return forward(*args, **kwargs)
+
+    keep_freed_memory()
+    with patch.object(model, "forward", quick):
+        yield
+
+
 @when_memory_runs_out(SMALLER)
 def announce_time(plan: Plan, vocab_size: int, data: Tensor, device: torch.device) -> None:
     """Times a few steps of a spare model, and says what the whole plan will take."""
@@ -47,10 +67,11 @@ def announce_time(plan: Plan, vocab_size: int, data: Tensor, device: torch.devic
     rows = max(1, 2048 // block_size) if device.type == "cpu" else loop["batch_size"]
     x, y = my.get_batch(data.to(device), block_size, min(rows, loop["batch_size"]))
     times = []
-    for _ in range(4):
-        started = time.perf_counter()
-        my.train_step(model, optimizer, x, y)
-        times.append((time.perf_counter() - started) * loop["batch_size"] / len(x))
+    with quick_steps(model, plan.model["n_embd"]):
+        for _ in range(4):
+            started = time.perf_counter()
+            my.train_step(model, optimizer, x, y)
+            times.append((time.perf_counter() - started) * loop["batch_size"] / len(x))
     evaluation_batches = 2 * loop["eval_iters"] * (loop["steps"] // loop["eval_every"] + 1)
     seconds = min(times) * (loop["steps"] + evaluation_batches / 3)  # forward is a third of a step
     print(
@@ -97,7 +118,6 @@ def watch(
     It saves now and then while the run improves, so that a dead kernel loses little.
     If the run overfits or diverges, the model gets back the weights of its best evaluation.
     """
-    keep_freed_memory()
     history: list[Row] = []
     bar, picture = ProgressBar(steps), None
     hook = optimizer.register_step_post_hook(bar.update)
@@ -105,17 +125,18 @@ def watch(
     saved = time.perf_counter()
     with interrupt_once() as no_more_interrupts, when_memory_runs_out(SMALLER):
         try:
-            for step, train_loss, val_loss in rows:
-                history.append((int(step), float(train_loss), float(val_loss)))
-                if val_loss < best_loss:
-                    best_loss, best = val_loss, (int(step), copy.deepcopy(model.state_dict()))
-                    if step > 0 and time.perf_counter() - saved > SAVE_EVERY:
-                        with suppress(PermissionError):  # a file is held: the next save will do
-                            save(history, step=int(step), at_most=GLANCE)
-                        saved = time.perf_counter()
-                picture = show(loss_figure(history, baselines, steps=steps), replacing=picture)
-                if not math.isfinite(train_loss):
-                    break
+            with quick_steps(model, save.record.config["n_embd"]):
+                for step, train_loss, val_loss in rows:
+                    history.append((int(step), float(train_loss), float(val_loss)))
+                    if val_loss < best_loss:
+                        best_loss, best = val_loss, (int(step), copy.deepcopy(model.state_dict()))
+                        if step > 0 and time.perf_counter() - saved > SAVE_EVERY:
+                            with suppress(PermissionError):  # a file is held: try next time
+                                save(history, step=int(step), at_most=GLANCE)
+                            saved = time.perf_counter()
+                    picture = show(loss_figure(history, baselines, steps=steps), replacing=picture)
+                    if not math.isfinite(train_loss):
+                        break
         except KeyboardInterrupt:
             if not bar.done:
                 raise
@@ -123,6 +144,10 @@ def watch(
             no_more_interrupts()
             hook.remove()
             bar.close()
+            if history and bar.done > history[-1][0]:  # stopped between two evaluations
+                glance = partial(validation_loss, model, at_most=GLANCE)
+                history.append((bar.done, glance(save.train_data), glance(save.val_data)))
+                show(loss_figure(history, baselines, steps=steps), replacing=picture)
             if bar.done:
                 save_the_better(history, model, bar.done, best, save)
     return history

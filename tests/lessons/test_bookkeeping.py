@@ -10,7 +10,7 @@ import torch
 
 from gptcourse.lessons import watching
 from gptcourse.lessons.demos import trained_run
-from gptcourse.lessons.sizing import Plan, context_for, fit_to_text, long_enough
+from gptcourse.lessons.sizing import Plan, context_for, example_phrase, fit_to_text, long_enough
 from gptcourse.lessons.watching import run_saver, watch
 from gptcourse.runs import load_run
 from gptcourse.runs.choosing import newest_first
@@ -101,8 +101,30 @@ def click_stop():
 
 def test_a_stop_between_evaluations_saves_and_describes_the_present_weights():
     record = watched([0, 1, 2], then=click_stop, every=10).record
-    assert (record.step, record.estimated, len(record.history)) == (2, False, 1)
-    assert record.val_loss == pytest.approx(loss_at(2))
+    assert (record.step, record.estimated) == (2, False)
+    assert [step for step, _, _ in record.history] == [0, 2]
+    assert record.val_loss == record.history[-1][2] == pytest.approx(loss_at(2))
+
+
+@pytest.mark.parametrize("fussy", [False, True])
+def test_only_training_steps_get_mixed_precision_and_only_if_the_code_takes_it(monkeypatch, fussy):
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            return torch.lerp(y, x, 0.5) if fussy else y  # lerp can't mix two types
+
+    monkeypatch.setattr("gptcourse.runs.devices.has_bf16", lambda device: True)
+    model, x = Model(4, 4), torch.ones(2, 4)
+    with watching.quick_steps(model, n_embd=96):
+        assert model(x).dtype == (torch.float32 if fussy else torch.bfloat16)
+        with torch.no_grad():
+            assert model(x).dtype == torch.float32
+    assert model(x).dtype == model.weight.dtype == torch.float32
+
+
+def test_the_example_phrase_is_not_a_title_in_capitals():
+    text = "THE QUICK BROWN FOX JUMPS\nThe quick brown fox jumps over\n"
+    assert example_phrase(text) == "The quick brown fox "
 
 
 @pytest.mark.parametrize("last", [1.5, math.nan])
