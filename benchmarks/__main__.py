@@ -9,13 +9,24 @@ import time
 import traceback
 from pathlib import Path
 
-from benchmarks import chat, gpu, page, peft_race, rewards, rows, sampling, tuning
+from benchmarks import (
+    chat,
+    gpu,
+    handicaps,
+    lessons,
+    page,
+    peft_race,
+    rewards,
+    sampling,
+    training,
+    tuning,
+)
 from benchmarks.plot import draw
 from benchmarks.rows import Bench
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-ROWS = {**rows.ROWS, "page": page.page, **chat.ROWS, **tuning.ROWS, **rewards.ROWS, **gpu.ROWS}
-ROWS |= sampling.ROWS | peft_race.ROWS
+PARTS = training, lessons, handicaps, sampling, chat, tuning, peft_race, rewards, gpu
+ROWS = {name: row for part in PARTS for name, row in part.ROWS.items()} | {"page": page.page}
 
 
 def parse() -> argparse.Namespace:
@@ -57,7 +68,7 @@ def main() -> int:
             except Exception:  # the rows that remain are worth having
                 traceback.print_exc()
                 failed.append(name)
-    if results.exists() and {"short", "1", "2", "5"} & set(arguments.rows):
+    if results.exists() and {"short", "half", "1", "2"} <= set(arguments.rows):
         lines = results.read_text(encoding="utf-8").splitlines()
         draw([json.loads(line) for line in lines], arguments.plot)
     if failed:

@@ -3,8 +3,8 @@
 from statistics import median
 
 from benchmarks.rows import Bench, verdict
+from benchmarks.training import NANOGPT_LOSS
 
-NANOGPT_LOSS = 1.4697  # as published for its GPU recipe
 NANOGPT_SIZES = "--n-layer", 6, "--n-head", 6, "--n-embd", 384, "--block-size", 256
 BUDGETS = 2, 2.5, 3, 4, 6, 10, 20, 60, 180  # seconds
 CARD = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"

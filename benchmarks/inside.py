@@ -6,28 +6,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 
 def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
-
-
-def sampling() -> list[float]:
-    """The course's `generate`, then the cached sampler with its folding. Weights are random."""
-    import torch
-
-    from gptcourse.runs.sampling import write
-    from solutions.generation import generate
-    from solutions.model import GPT
-    from solutions.tokenizer import CharTokenizer
-
-    tokenizer = CharTokenizer("".join(map(chr, range(32, 97))))
-    model, idx = GPT(tokenizer.vocab_size).eval(), torch.zeros(1, 1, dtype=torch.long)
-    plain = seconds(lambda: generate(model, idx, 500))
-    return [plain, median(seconds(lambda: list(write(model, tokenizer, idx, 500))) for _ in "123")]
 
 
 def checks() -> dict[str, float]:
@@ -39,16 +23,16 @@ def checks() -> dict[str, float]:
     return {name: seconds(partial(judge, name, reference(name))) for name in exercises()}
 
 
-def notebook(path: str) -> None:
+def notebook(path: str) -> str:
+    """What its cells print."""
     import nbformat
 
     from gptcourse.teaching.pages import execute
 
-    execute(nbformat.read(path, as_version=4), Path(path))
+    execute(lesson := nbformat.read(path, as_version=4), Path(path))
+    return "".join(out.get("text", "") for cell in lesson.cells for out in cell.get("outputs", []))
 
 
 if __name__ == "__main__":
-    timings: dict[str, Callable[..., object]] = {
-        f.__name__: f for f in (sampling, checks, notebook)
-    }
+    timings: dict[str, Callable[..., object]] = {f.__name__: f for f in (checks, notebook)}
     print(json.dumps(timings[sys.argv[1]](*sys.argv[2:])))

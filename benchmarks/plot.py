@@ -7,9 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from gptcourse.views.style import BLUE, GREEN, GREY, ORANGE, styled
-
-NANOGPT_ON_A_GPU = 1.4697
+from benchmarks.training import NANOGPT_LOSS
+from gptcourse.views.style import BLUE, GREY, ORANGE, styled
 
 
 @styled
@@ -19,7 +18,6 @@ def draw(results: list[dict[str, Any]], path: Path) -> None:
     axes = figure.add_subplot(xscale="log", xlabel="seconds", ylabel="validation loss")
     for kind, label, colour in (
         ("run", "gptcourse train", BLUE),
-        ("fp32", "gptcourse train --fp32", GREEN),
         ("baseline", "nanoGPT's CPU recipe", ORANGE),
     ):
         runs = [run for run in results if run.get("kind") == kind and run["plotted"]]
@@ -31,9 +29,7 @@ def draw(results: list[dict[str, Any]], path: Path) -> None:
             [median(r[key] for r in group) for group in groups] for key in ("seconds", "val_loss")
         )
         axes.plot(x, y, "o-" if len(x) > 1 else "s", color=colour, label=label)
-    axes.axhline(
-        NANOGPT_ON_A_GPU, color=GREY, ls="--", lw=1, label="nanoGPT's published GPU result"
-    )
+    axes.axhline(NANOGPT_LOSS, color=GREY, ls="--", lw=1, label="nanoGPT's published GPU result")
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
     axes.xaxis.set_major_formatter("{x:g}")
     figure.legend(loc="outside lower center", ncols=2)
