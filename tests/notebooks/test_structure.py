@@ -75,6 +75,7 @@ def test_the_parts_of_gptcourse_form_no_cycle():
     assert order.index("checks") < order.index("tutor")
 
 
-def test_helpers_only_re_exports():
+def test_helpers_only_re_exports_and_sets_up_the_threads():
     body = ast.parse((CHECKOUT / "helpers.py").read_text(encoding="utf-8")).body[1:]
-    assert [ast.unparse(node) for node in body if not isinstance(node, ast.ImportFrom)] == []
+    rest = [ast.unparse(node) for node in body if not isinstance(node, ast.ImportFrom)]
+    assert rest == ["share_cores_in_notebooks()"]
