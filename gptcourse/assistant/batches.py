@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gptcourse.assistant.examples import LONGEST, Example
+from gptcourse.runs.kernels import attend_by_products
 from solutions.extras.batched import attend, join_heads, split_heads
 from solutions.extras.llama import share_heads
 from solutions.extras.modern import rotate
@@ -84,5 +85,6 @@ class PackedAttention(nn.Module):
         heads = split_heads(qkv, sa.n_head + 2 * sa.n_kv_head)
         qk, v = heads.split([sa.n_head + sa.n_kv_head, sa.n_kv_head], dim=1)
         q, k = rotate(qk, cos[: batch.T], sin[: batch.T]).split([sa.n_head, sa.n_kv_head], dim=1)
-        mixed = attend(q, share_heads(k, sa.n_head), share_heads(v, sa.n_head))
+        mix = attend_by_products if q.is_cpu and q.dtype == torch.bfloat16 else attend
+        mixed = mix(q, share_heads(k, sa.n_head), share_heads(v, sa.n_head))
         return sa.proj(batch.pack(join_heads(mixed)))
