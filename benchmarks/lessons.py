@@ -32,14 +32,11 @@ def executed(bench: Bench, path: Path, condition: str = "") -> None:
     printed, seconds, _ = bench.python("-m", "benchmarks.inside", "notebook", path)
     line = f"{seconds:.1f} s"
     if path.name == TRAINING:
-        loss, units = (
-            float(re.findall(r"your GPT +loss ([\d.]+)", printed)[0]),
-            seconds / bench.unit,
-        )
+        loss = float(re.findall(r"your GPT +loss ([\d.]+)", printed)[0])
+        units = seconds / bench.unit
         line += f" ({units:.2f} units), loss {loss:.3f}"
-        line += (
-            "" if condition else verdict(round(loss, 2) <= 1.59 and units <= 1, "1.59 in 1 unit")
-        )
+        if not condition:
+            line += verdict(round(loss, 2) <= 1.59 and units <= 1, "1.59 in 1 unit")
     bench.show(path.name + condition, line)
 
 

@@ -119,7 +119,7 @@ def make_plan(
     affordable = affordable_tokens((n_layer, n_embd))
     tokens = affordable if request.steps else min(affordable, MOST_EPOCHS * n_train)
 
-    block_size = request.block_size or (256 if tokens > 8e5 else 128 if tokens > 1.5e5 else 64)
+    block_size = request.block_size or (256 if tokens > 2.5e5 else 128 if tokens > 1e5 else 64)
     block_size = min(block_size, n_train // (4 if request.block_size else 32))
     wanted = min(max(1.5 * math.sqrt(tokens), 1024), largest_batch, n_train / 4)
     if gpu:  # smaller batches would leave it idle
