@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 GOLDEN = (math.sqrt(5) - 1) / 2  # steps of this share of a circle spread out most evenly
-APART = 16
+APART = 16  # steps between two parts of one piece, so that neighbouring batches differ
 
 
 class Reader:
@@ -27,7 +27,7 @@ class Reader:
     def batch(self, step: int, context: int) -> tuple[Tensor, Tensor]:
         """x and y, each (windows, context). A shorter context gives more windows.
 
-        Each is then part of a piece, whose other parts follow at intervals of APART steps.
+        Each is then part of a piece, whose other parts follow in later steps.
         """
         parts = self.block_size // context
         windows, place = parts * self.batch_size, step % (parts * APART)

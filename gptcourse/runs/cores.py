@@ -21,11 +21,17 @@ def clocks() -> tuple[float, float]:
 
 
 class Cores:
-    """Call `adjust` at each step, and `restore` at the end."""
+    """Call `adjust` at each step. `restore`, or the end of a `with`, gives the threads back."""
 
     def __init__(self) -> None:
         self.last: tuple[float, float] | None = None
         self.given_up = 0
+
+    def __enter__(self) -> "Cores":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.restore()
 
     def adjust(self, *_: object) -> None:
         if self.last and time.monotonic() - self.last[0] < EVERY:

@@ -17,7 +17,6 @@ from gptcourse.errors import CourseError
 from gptcourse.files import PARTIAL, write_atomically
 from gptcourse.runs.batches import Reader
 from gptcourse.runs.console import uninterrupted
-from gptcourse.runs.cores import Cores
 from gptcourse.runs.evaluation import validation_loss
 from gptcourse.runs.folder import note_loss, write_plot
 from gptcourse.runs.plan import Plan, Request
@@ -92,7 +91,7 @@ class Training:
         self.optimiser = self.stepper.optimiser
         self.kept = self.optimiser.weights.clone()
         self.state = State(kept_context=plan.block_size)
-        self.lost_checkpoint, self.cores = False, Cores()
+        self.lost_checkpoint = False
         with reading(folder):
             try:
                 self.load_checkpoint()
@@ -129,8 +128,6 @@ class Training:
         while state.progress < 1:
             context, warm = plan.context(state.progress), self.stepper.warm
             self.step(context)
-            if plan.seconds:  # a run of so many steps must repeat exactly, so it keeps its threads
-                self.cores.adjust()
             state.elapsed = time.perf_counter() - started
             if not warm and (over := state.elapsed - warm_by) > 0:
                 started, state.elapsed = started + over, warm_by
@@ -226,7 +223,6 @@ class Training:
         if state.progress >= 1 and best.step == state.step:
             state.history[-1] = (state.step, state.history[-1][1], record.val_loss or 0.0)
         self.write(best)
-        self.cores.restore()
         write_atomically(self.folder / "after.txt", self.sample(model.cpu()))
         if not (self.folder / "before.txt").exists():
             write_atomically(self.folder / "before.txt", self.sample(self.untrained().eval()))

@@ -1,6 +1,8 @@
+import itertools
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 import torch
@@ -45,3 +47,15 @@ during = torch.get_num_threads()''').raise_error()
 assert (shell.user_ns["during"], torch.get_num_threads()) == (1, 2)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("budget, during", [(["--seconds", 1], 1), (["--steps", 9], 4)])
+def test_only_a_timed_run_gives_up_threads(command, text_file, monkeypatch, budget, during):
+    threads, ticks = [4], itertools.count()
+    monkeypatch.setattr(cores, "EVERY", -1e12)
+    monkeypatch.setattr(cores, "clocks", lambda: (next(ticks), 0.0))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads[-1])
+    monkeypatch.setattr(torch, "set_num_threads", threads.append)
+    monkeypatch.setattr(time, "perf_counter", partial(next, itertools.count(step=0.01)))
+    assert command("train", text_file, *budget)[0] == 0
+    assert (min(threads), threads[-1]) == (during, 4)
