@@ -325,6 +325,20 @@ def test_grade_takes_files_as_they_arrive_and_redoes_only_what_changed(graded, t
     assert not re.search("Grading|Took", capsys.readouterr().out)
 
 
+def test_grade_again_redoes_a_hand_in_that_has_not_changed(graded, tmp_path, capsys):
+    folder = shutil.copytree(graded, tmp_path / "moved")
+    for student in (folder / "submitted").iterdir():
+        if student.name != "worked":
+            shutil.rmtree(student)
+    assert main(["grade", str(folder)]) == 0
+    assert "Grading" not in capsys.readouterr().out
+
+    assert main(["grade", str(folder), "--again"]) == 0
+    assert f"Grading 1 of {STAGE}" in capsys.readouterr().out
+    assert re.search("Autograding .*worked", (folder / "grading.log").read_text(encoding="utf-8"))
+    assert "(Score: 5.0 / 5.0)" in feedback(folder, "worked")
+
+
 def test_validate_agrees_with_the_grader(classroom, tmp_path, monkeypatch):
     from nbgrader.server_extensions.validate_assignment import handlers
 
