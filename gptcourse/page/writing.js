@@ -27,7 +27,7 @@ function numberIn(name, isValid, rule) {
   return Number(typed);
 }
 
-// A quotation mark that the model lacks becomes a form of it that it has, as in gptcourse/quotes.py.
+// A quotation mark that the model lacks becomes a form of it that it has, as in `fit_quotes`.
 function fitQuote(mark, at, typed) {
   const forms = ["‘’'", '“”"'].find((forms) => forms.includes(mark));
   if (!forms) return mark;

@@ -56,7 +56,7 @@ def test_the_notebooks_changes_add_up_to_the_fast_model():
     models = names["zero_start"](), names["fast"]()  # the last change starts out adding zeros
     for model in models:
         named = model.named_parameters()
-        shared = [w for name, w in named if "pos_emb" not in name and "value_emb" not in name]
+        shared = [w for name, w in named if "_emb" not in name or "tok_emb" in name]
         torch.manual_seed(0)
         vector_to_parameters(torch.randn(sum(w.numel() for w in shared)) / 4, shared)
     stepwise, fast = (model(DATA[None, :8])[0] for model in models)
