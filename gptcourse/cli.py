@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -30,6 +31,9 @@ COMMANDS = {
 
 def import_command(name: str) -> ModuleType:
     """With the garbage collector kept off torch's many lasting objects, now and at exit."""
+    # Read when torch loads. By default a waiting thread spins 100 times as long, which gains
+    # nothing on an idle machine, and on a busy one holds up the thread that it is waiting for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     gc.disable()
     try:
         return import_module(f"gptcourse.commands.{name.replace('class', 'classroom')}")

@@ -10,6 +10,7 @@ from torch import Tensor
 from gptcourse.assistant.loading import Pretrained
 from gptcourse.assistant.tokens import ChatTokenizer, Message
 from gptcourse.errors import CourseError
+from gptcourse.runs.cores import cores
 from solutions.extras.cached import stream
 from solutions.extras.llama import keep_top_p
 
@@ -101,7 +102,7 @@ class Chat:
         reader: Any = self.reader
         room = min(self.max_tokens, reader.block_size - len(ids))
         tokens = stream(reader, reader.unread(ids), room, temperature=float(self.temperature > 0))
-        return whole_characters(takewhile(goes_on, map(int, tokens)), self.tokenizer)
+        return whole_characters(takewhile(goes_on, map(int, cores.shared(tokens))), self.tokenizer)
 
     def make_room(self, question: Message) -> list[int]:
         """Adds the question to the messages, and returns the ids of those that fit."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from gptcourse.assistant.batches import Packed, PackedAttention, random_batches
 from gptcourse.assistant.examples import Example
 from gptcourse.errors import CourseError
-from gptcourse.runs.cores import Cores
+from gptcourse.runs.cores import cores
 from gptcourse.runs.devices import has_bf16, keep_freed_memory
 from solutions.extras.tuning import IGNORE, answer_loss
 
@@ -52,7 +52,7 @@ def tuning_steps(
     keep_freed_memory()
     packed_loss = PackedLoss(model, loss)
     started, seen, progress = perf_counter(), 0, 0.0
-    with Cores() as cores:
+    with cores.sharing():
         for number, batch in enumerate(batches, start=1):
             batch_loss = packed_loss(batch)
             optimizer.zero_grad()
@@ -74,7 +74,7 @@ def tuning_steps(
 def mean_loss(model: Any, examples: list[Example]) -> float:
     """The cross-entropy in nats for each target that counts, over all these examples."""
     packed_loss, total, count = PackedLoss(model, answer_loss), 0.0, 0
-    for batch in random_batches(examples, random.Random(0)):
+    for batch in cores.shared(random_batches(examples, random.Random(0))):
         counted = sum(target != IGNORE for _, y in batch for target in y)
         total += counted * packed_loss(batch).item()
         count += counted

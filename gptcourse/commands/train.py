@@ -11,7 +11,7 @@ from gptcourse.errors import CourseError
 from gptcourse.files import is_vacant, require_vacant
 from gptcourse.runs.choosing import remember
 from gptcourse.runs.console import deferred_interrupt, progress_bar
-from gptcourse.runs.cores import Cores
+from gptcourse.runs.cores import cores
 from gptcourse.runs.devices import keep_freed_memory, pick_device, when_memory_runs_out
 from gptcourse.runs.folder import note_text
 from gptcourse.runs.loop import Training, tidy
@@ -68,8 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
     if (record.model if record else arguments.model) == "mine":
         my = load_source(str(record.source)) if record else mine(quiet=True)
         device = device_for(my.__source__, device, the_model)
-    with join_team(device) as team, when_memory_runs_out(SMALLER), Cores() as cores:
-        train(*prepare(arguments, Request(**options), folder, record, team), cores)
+    with join_team(device) as team, when_memory_runs_out(SMALLER):
+        train(*prepare(arguments, Request(**options), folder, record, team))
 
 
 def prepare(
@@ -117,12 +117,12 @@ def describe(training: Training) -> str:
     return "\n".join(lines)
 
 
-def train(training: Training, spent: float, cores: Cores) -> None:
+def train(training: Training, spent: float) -> None:
     state, leads = training.state, training.team.leads
     with progress_bar(state.progress, shown=leads) as bar, deferred_interrupt() as interrupted:
-        for _ in training.run(spent, interrupted):
-            if training.plan.seconds:  # a run of so many steps must repeat exactly
-                cores.adjust()
+        steps = training.run(spent, interrupted)
+        # A run of so many steps must repeat exactly, so it keeps all of its threads.
+        for _ in cores.shared(steps) if training.plan.seconds else steps:
             if leads:
                 _, train_loss, val_loss = state.history[-1]
                 train_loss = fmean(state.losses[-50:] or [train_loss])

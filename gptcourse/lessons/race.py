@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from gptcourse.errors import CourseError
 from gptcourse.runs import validation_loss
+from gptcourse.runs.cores import cores
 from gptcourse.settings import quick
 from gptcourse.views.race import plot_race
 from solutions.batching import get_batch
@@ -28,6 +29,7 @@ class Result(NamedTuple):
 @contextmanager
 def one_thread() -> Iterator[None]:
     """On one thread, `time.thread_time` counts all of the work and none of the waiting."""
+    cores.restore()  # or it might give a thread back in the middle of the race
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gptcourse.runs.cores import cores
 from gptcourse.runs.layers import ByteGPTBlock, ByteLinear, SplitLinear, suits_bytes
 from solutions.extras.cached import stream
 from solutions.extras.folding import FoldedGPT
@@ -73,9 +74,9 @@ def write(
         idx = torch.tensor([[tokenizer.ids.get("\n", 0)]])
     idx = idx.to(next(model.parameters()).device)
     if cached := cacheable(model, tokenizer.vocab_size, fp32):
-        for token in stream(cached, idx, tokens, temperature, top_k):
+        for token in cores.shared(stream(cached, idx, tokens, temperature, top_k)):
             yield tokenizer.decode(token[0].tolist())
         return
-    for _ in range(tokens):
+    for _ in cores.shared(range(tokens)):
         idx = generate(model, idx[:, -model.block_size :], 1, temperature, top_k)
         yield tokenizer.decode(idx[0, -1:].tolist())

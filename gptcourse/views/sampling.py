@@ -7,6 +7,7 @@ import ipywidgets as widgets
 import torch
 from matplotlib.figure import Figure
 
+from gptcourse.runs.cores import cores
 from gptcourse.views.characters import as_typed, encode_typed, text_box
 from gptcourse.views.charts import draw_bars
 from gptcourse.views.output import explore, verbatim
@@ -53,6 +54,7 @@ def explore_sampling(
 def playground(write: Callable[..., str], tokenizer: CharTokenizer, prompt: str) -> None:
     """What `write(prompt, length, seed, temperature=, top_k=)` returns, as its settings change."""
 
+    @cores.sharing()
     def draw(prompt: str, temperature: float, top_k: str, length: int, seed: int) -> str:
         prompt = tokenizer.decode(encode_typed(tokenizer, as_typed(prompt)))
         return verbatim(write(prompt, length, seed, temperature=temperature, top_k=TOP_K[top_k]))
