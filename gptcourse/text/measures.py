@@ -37,7 +37,7 @@ def found_in(source: str, text: str, length: int) -> np.ndarray:
     possible = np.zeros(2**22, dtype=bool)  # spares most of the source a search
     possible[wanted & low_bits] = True
     for hashes in window_hashes(source, length):
-        hashes = hashes[possible[hashes & low_bits]]
+        hashes = np.sort(hashes[possible[hashes & low_bits]])  # in order, they are found sooner
         places = distinct.searchsorted(hashes) % max(len(distinct), 1)
         found[places[distinct[places] == hashes]] = True
     return found[distinct.searchsorted(wanted)]
