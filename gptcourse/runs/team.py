@@ -56,5 +56,7 @@ def join_team(device: torch.device) -> Iterator[Team]:
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, distributed.get_rank(), size)
+        # Python 3.14 can hang if it exits while gloo's thread is still freeing the last tensor.
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()
