@@ -7,6 +7,7 @@ from gptcourse.assistant.loop import mean_loss
 from gptcourse.assistant.speed import speed_up
 from gptcourse.checks.curves import read_curve
 from gptcourse.checks.extras.gpt2 import gpt2_logits, miniature_gpt2
+from gptcourse.cores import share_cores_in_notebooks
 from gptcourse.exporting import export
 from gptcourse.lessons.chat_box import chat_box
 from gptcourse.lessons.demos import quick_train, sample_text, trained_run
@@ -23,7 +24,6 @@ from gptcourse.lessons.wiring import standard_gpt
 from gptcourse.page.inside import inputs_of
 from gptcourse.page.making import page
 from gptcourse.runs import baselines, load_run, pick_device, training_device, validation_loss
-from gptcourse.runs.cores import share_cores_in_notebooks
 from gptcourse.text import copied_share, describe_text, load_text, real_word_share, use_text
 from gptcourse.tutor import CheckFailed, check, checkpoint, hint, solution
 from gptcourse.views.attention import (

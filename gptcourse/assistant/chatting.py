@@ -9,8 +9,8 @@ from torch import Tensor
 
 from gptcourse.assistant.loading import Pretrained
 from gptcourse.assistant.tokens import ChatTokenizer, Message
+from gptcourse.cores import cores
 from gptcourse.errors import CourseError
-from gptcourse.runs.cores import cores
 from solutions.extras.cached import stream
 from solutions.extras.llama import keep_top_p
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from gptcourse.assistant.batches import Packed, PackedAttention, random_batches
 from gptcourse.assistant.examples import Example
+from gptcourse.cores import cores
 from gptcourse.errors import CourseError
-from gptcourse.runs.cores import cores
 from gptcourse.runs.devices import has_bf16, keep_freed_memory
 from solutions.extras.tuning import IGNORE, answer_loss
 

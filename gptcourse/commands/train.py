@@ -7,11 +7,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from gptcourse.cores import cores
 from gptcourse.errors import CourseError
 from gptcourse.files import is_vacant, require_vacant
 from gptcourse.runs.choosing import remember
 from gptcourse.runs.console import deferred_interrupt, progress_bar
-from gptcourse.runs.cores import cores
 from gptcourse.runs.devices import keep_freed_memory, pick_device, when_memory_runs_out
 from gptcourse.runs.folder import note_text
 from gptcourse.runs.loop import Training, tidy

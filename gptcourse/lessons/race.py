@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from gptcourse.cores import cores
 from gptcourse.errors import CourseError
 from gptcourse.runs import validation_loss
-from gptcourse.runs.cores import cores
 from gptcourse.settings import quick
 from gptcourse.views.race import plot_race
 from solutions.batching import get_batch

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcourse.runs.cores import cores
+from gptcourse.cores import cores
 from gptcourse.runs.layers import ByteGPTBlock, ByteLinear, SplitLinear, suits_bytes
 from solutions.extras.cached import stream
 from solutions.extras.folding import FoldedGPT

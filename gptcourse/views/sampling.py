@@ -7,7 +7,7 @@ import ipywidgets as widgets
 import torch
 from matplotlib.figure import Figure
 
-from gptcourse.runs.cores import cores
+from gptcourse.cores import cores
 from gptcourse.views.characters import as_typed, encode_typed, text_box
 from gptcourse.views.charts import draw_bars
 from gptcourse.views.output import explore, verbatim

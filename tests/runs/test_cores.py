@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 import torch
 
-from gptcourse.runs import cores
+from gptcourse import cores
 from gptcourse.runs.optimiser import Optimiser
 from gptcourse.runs.sampling import write
 from solutions.extras.modern import FastGPT
@@ -52,7 +52,7 @@ def test_a_notebook_gives_up_threads_as_a_cell_starts_or_trains_and_only_until_i
     script = """
 import math, torch
 from IPython import InteractiveShell
-from gptcourse.runs import cores
+from gptcourse import cores
 shell, cores.EVERY = InteractiveShell.instance(), math.inf  # so the free cores are as set here
 torch.set_num_threads(2)
 
@@ -61,7 +61,7 @@ def threads_after(code):
     assert torch.get_num_threads() == 2
     return shell.user_ns["during"]
 
-assert threads_after("import helpers, torch; from gptcourse.runs.cores import cores") == 2
+assert threads_after("import helpers, torch; from gptcourse.cores import cores") == 2
 assert threads_after("cores.free = 1; torch.optim.SGD([torch.zeros(1)]).step()") == 1
 assert threads_after("pass") == 1
 race = "from gptcourse.lessons.race import one_thread\\nwith one_thread(): cores.free = 2"
