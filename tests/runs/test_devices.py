@@ -178,11 +178,13 @@ def test_a_macs_plan_follows_its_measured_speed(monkeypatch):
     assert slow.batch_size * slow.block_size <= 4096 < fast.batch_size * fast.block_size
 
 
-def test_several_processes_on_a_mac_keep_to_the_cpu(monkeypatch):
-    backends = []
+def test_several_processes_on_a_mac_keep_to_the_cpu_and_leave_together(monkeypatch):
+    backends, ending = [], []
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr(torch.distributed, "init_process_group", backends.append)
     monkeypatch.setattr(torch.distributed, "get_rank", lambda: 0)
-    monkeypatch.setattr(torch.distributed, "destroy_process_group", lambda: None)
+    monkeypatch.setattr(torch.distributed, "barrier", lambda: ending.append("wait"))
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", lambda: ending.append("leave"))
     with team.join_team(torch.device("mps")) as joined:
         assert (backends, joined.device.type) == (["gloo"], "cpu")
+    assert ending == ["wait", "leave"]
