@@ -52,22 +52,20 @@ def tuning_steps(
     keep_freed_memory()
     packed_loss = PackedLoss(model, loss)
     started, seen, progress = perf_counter(), 0, 0.0
-    with cores.sharing():
-        for number, batch in enumerate(batches, start=1):
-            batch_loss = packed_loss(batch)
-            optimizer.zero_grad()
-            batch_loss.backward()
-            if not math.isfinite(nn.utils.clip_grad_norm_(learning, 1.0)):
-                raise CourseError(f"The gradients are not finite at step {number}.")
-            for group in optimizer.param_groups:
-                group["lr"] = group["peak"] * min(number / WARM_UP, 1) * (1 - progress)
-            optimizer.step()
-            cores.adjust()
-            seen += len(batch)
-            progress = min(max(number / len(batches), (perf_counter() - started) / seconds), 1)
-            yield Step(batch_loss.item(), seen, progress)
-            if progress == 1:
-                return
+    for number, batch in enumerate(cores.shared(batches), start=1):
+        batch_loss = packed_loss(batch)
+        optimizer.zero_grad()
+        batch_loss.backward()
+        if not math.isfinite(nn.utils.clip_grad_norm_(learning, 1.0)):
+            raise CourseError(f"The gradients are not finite at step {number}.")
+        for group in optimizer.param_groups:
+            group["lr"] = group["peak"] * min(number / WARM_UP, 1) * (1 - progress)
+        optimizer.step()
+        seen += len(batch)
+        progress = min(max(number / len(batches), (perf_counter() - started) / seconds), 1)
+        yield Step(batch_loss.item(), seen, progress)
+        if progress == 1:
+            return
 
 
 @torch.no_grad()

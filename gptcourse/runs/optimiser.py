@@ -50,10 +50,9 @@ class Optimiser:
         self.average = self.weights.clone()
         self.momentum = torch.zeros_like(self.weights)
         self.variance = self.weights.new_zeros(sum(weight.numel() for weight in others))
-        quick = [isinstance(layers.get(weight), nn.Embedding) for weight in others]
+        embeddings = {weight for weight, layer in layers.items() if isinstance(layer, nn.Embedding)}
         rates = [
-            torch.full((p.numel(),), 1 + q * (EMBEDDING_RATE - 1))
-            for p, q in zip(others, quick, strict=True)
+            torch.full((p.numel(),), EMBEDDING_RATE if p in embeddings else 1.0) for p in others
         ]
         self.rates = plan.adam_rate * torch.cat(rates).to(self.weights)
         self.row_variance = self.weights.new_zeros(sum(n * rows for n, rows, _ in self.stacks))

@@ -175,15 +175,11 @@ class ModernBlock(nn.Module):
         token_bias: bool,
     ) -> None:
         super().__init__()
-        self.shift1, self.ff1 = (
-            staggered_shift(n_embd),
-            HalfFeedForward(vocab_size, n_embd, token_bias),
-        )
+        self.shift1 = staggered_shift(n_embd)
+        self.ff1 = HalfFeedForward(vocab_size, n_embd, token_bias)
         self.sa = ModernAttention(vocab_size, n_embd, n_head, block_size)
-        self.shift2, self.ff2 = (
-            staggered_shift(n_embd),
-            HalfFeedForward(vocab_size, n_embd, token_bias),
-        )
+        self.shift2 = staggered_shift(n_embd)
+        self.ff2 = HalfFeedForward(vocab_size, n_embd, token_bias)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, idx: Tensor, cache: ShiftCache | None = None) -> Tensor:
